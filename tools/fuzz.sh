@@ -13,7 +13,8 @@ ninja -C $out tests/fuzz_explain tests/fuzz_decode tests/fuzz_box
 
 # The literals that we know, as a dictionary for the fuzzer, which takes only ASCII.
 sed -n 's/^literal: "\{0,1\}\([^"\\]*\)"\{0,1\}$/"\1"/p' knowledge/messages/*/*.txt |
-    LC_ALL=C grep -v '[^ -~]' >$out/words
+    LC_ALL=C grep -v '[^ -~]' >$out/words.$$
+mv $out/words.$$ $out/words # another run may be reading it
 
 for parser; do
     corpus=$out/corpus/$parser
