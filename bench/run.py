@@ -16,7 +16,7 @@ from pathlib import Path
 from training import SCRIPT, mean_with_interval
 
 ROUNDS = 15
-PAIRS = 6
+PAIRS = 20
 STEPS = 150
 WARM_UP_STEPS = 40
 
