@@ -363,7 +363,8 @@ def test_it_changes_nothing_without_consent(build_rig):
     assert (done.returncode, "add --yes" in done.stderr) == (2, True)
     assert "may crash the machine" in done.stdout
     assert "for 5 min in all" in done.stdout
-    assert rig.ask("stress", "--dry-run", "--yes").returncode == 0
+    dry = rig.ask("stress", "--dry-run", "--yes")
+    assert (dry.returncode, dry.stdout.splitlines()[-1]) == (0, "A dry run: nothing was changed.")
     assert not rig.box.exists()
 
 

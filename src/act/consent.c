@@ -36,7 +36,7 @@ int consent_carry_out(struct plan *plan, enum consent consent, struct error *err
         consent == CONSENT_ASK && !isatty(STDOUT_FILENO) && isatty(STDERR_FILENO) ? stderr : stdout;
     AUTO(buf_free) struct buf out = {0};
     plan_show(plan, consent == CONSENT_DRY_RUN, &out);
-    buf_putc(&out, '\n');
+    buf_puts(&out, consent == CONSENT_DRY_RUN ? "\nA dry run: nothing was changed.\n" : "\n");
     if (print(screen, buf_str(&out), error) < 0 ||
         (consent == CONSENT_ASK && ask(screen, error) < 0))
         return -1;

@@ -241,10 +241,7 @@ static int show_dry_run(struct rescue *rescue, struct error *error)
     plan_remark(&plan, "After each step it looks again: it stops once the cards are well, and "
                        "otherwise offers the next gentlest step.");
     buf_putc(&rescue->out, '\n');
-    if (flush(rescue, error) < 0 || consent_carry_out(&plan, CONSENT_DRY_RUN, error) < 0)
-        return -1;
-    tell(&rescue->out, "A dry run: nothing was changed.");
-    return 0;
+    return flush(rescue, error) < 0 ? -1 : consent_carry_out(&plan, CONSENT_DRY_RUN, error);
 }
 
 static int take_steps(struct rescue *rescue, struct error *error)

@@ -48,9 +48,9 @@ static int set_up(const struct request *request, struct buf *out, struct error *
     }
     if (consent_carry_out(&plan, request->consent, error) < 0)
         return -1;
-    buf_puts(out, request->consent == CONSENT_DRY_RUN ? "A dry run: nothing was changed.\n"
-                  : request->undoes                   ? "Done.\n"
-                                    : "Done. 'gpuwhy setup --undo' takes it all back.\n");
+    if (request->consent != CONSENT_DRY_RUN)
+        buf_puts(out,
+                 request->undoes ? "Done.\n" : "Done. 'gpuwhy setup --undo' takes it all back.\n");
 
     AUTO(plan_free) struct plan advice = {0};
     if (!request->undoes)
