@@ -25,6 +25,8 @@ JOURNALCTL = """#!/bin/sh
 folder=$GPUWHY_ROOT/var/log/journal
 case "$*" in
 *--list-boots*) exec /bin/cat "$folder/boots" ;;
+*--dmesg*--since=@*) eval "since=\\${$#}"
+    exec /usr/bin/awk -v since="$(/bin/date -ud "${since#*=}" +%FT%T)" '/ kernel: / && $1 >= since' "$folder/$5" ;;
 *--boot*--dmesg*) exec /bin/grep ' kernel: ' "$folder/$5" ;;
 *--boot*) exec /bin/cat "$folder/$5" ;;
 esac

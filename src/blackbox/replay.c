@@ -105,12 +105,21 @@ static void take_holder(struct replay *replay, struct record *record)
 
 static void take_xid(struct replay *replay, struct entry *entry)
 {
+    if (entry->at.uptime_s < replay->messages_since_s)
+        return;
     const struct gpu *gpu = gpu_of(replay, record_number(&entry->record));
     struct moment at = moment_local(ORIGIN_KERNEL, REPLAY_SOURCE, entry->at.wall_s);
     at.uptime_s = entry->at.uptime_s;
     struct event event =
         event_of_xid(record_int(&entry->record), gpu ? &gpu->id : &GPU_ID_UNKNOWN, &at);
     evidence_add_event(replay->evidence, &event);
+}
+
+static void take_kernel_message(struct replay *replay, struct entry *entry)
+{
+    size_t len_without = replay->kernel_log.len;
+    if (kernel_entry_print(entry, &replay->kernel_log) < replay->messages_since_s)
+        replay->kernel_log.len = len_without;
 }
 
 static void take_answer(struct replay *replay, struct entry *entry)
@@ -172,7 +181,7 @@ static void take(void *context, struct entry *entry)
     } else if (record->type == ENTRY_GAP) {
         take_gap(replay, record);
     } else if (record->type == ENTRY_KERNEL) {
-        kernel_entry_print(entry, &replay->kernel_log);
+        take_kernel_message(replay, entry);
     }
 }
 

@@ -8,6 +8,7 @@
 struct replay {
     struct evidence *evidence; /* which must have a machine */
     bool is_thin;              /* keep one sample of a reading from each entry, to save memory */
+    double messages_since_s;   /* an uptime: earlier Xids and kernel messages are left out */
     struct instant last;
     struct buf kernel_log; /* as dmesg prints it, for the caller to parse */
 };

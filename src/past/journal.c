@@ -1,4 +1,5 @@
 /* What the journal kept of earlier boots, where it is persistent and we may read it. */
+#include <stdio.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -146,11 +147,14 @@ void journal_read_endings(struct past *past)
     }
 }
 
-void journal_read_kernel(struct past *past, const struct past_boot *boot, struct buf *out)
+void journal_read_kernel(struct past *past, const struct past_boot *boot, double since_s,
+                         struct buf *out)
 {
+    char since[32];
+    snprintf(since, sizeof since, "--since=@%.0f", floor(since_s));
     if (boot->journal_id)
         gather(past,
                (const char *[]){"--boot", boot->journal_id, "--dmesg", "--lines=5000",
-                                "--output=short-iso", NULL},
+                                "--output=short-iso", since_s > 0 ? since : NULL, NULL},
                out);
 }

@@ -50,11 +50,18 @@ static void drop_stale_xids(struct past *past)
             event_set_forget(set, past->history->focus.uptime_s - RUN_UP_S);
 }
 
+/* Repeats of a message are folded into one event, so those of earlier jobs must stay out. */
+static struct instant messages_start(const struct incident *focus)
+{
+    return focus->run ? focus->run->started : (struct instant){0};
+}
+
 /* Returns whether there was any. */
 static bool replay_run_up(struct past *past, struct evidence *into, double end_s)
 {
     const struct incident *focus = &past->history->focus;
-    AUTO(replay_free) struct replay replay = {into};
+    AUTO(replay_free)
+    struct replay replay = {into, .messages_since_s = messages_start(focus).uptime_s};
     struct window earlier = {focus->boot->id, end_s - LASTING_S, end_s - RUN_UP_S - ENTRY_NUDGE_S};
     struct window run_up = {focus->boot->id, end_s - RUN_UP_S, end_s + ENTRY_NUDGE_S};
     for (struct box *box = past->boxes; box < past->boxes + past->box_count; box++) {
@@ -167,7 +174,7 @@ void run_up_read(struct past *past)
 
     AUTO(buf_free) struct buf journal = {0};
     past->journal_deadline_s = clock_monotonic_s() + past->options.timeout_s;
-    journal_read_kernel(past, boot, &journal);
+    journal_read_kernel(past, boot, messages_start(focus).wall_s, &journal);
     read_messages(past, buf_str(&journal), "journal");
     if (focus->run) {
         struct job *job = ARENA_NEW(&evidence->arena, struct job);

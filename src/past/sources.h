@@ -29,7 +29,9 @@ void wtmpdb_read(struct past *past, struct arena *arena, struct wtmp *wtmp);
 /* journal.c */
 void journal_list_boots(struct past *past);
 void journal_read_endings(struct past *past);
-void journal_read_kernel(struct past *past, const struct past_boot *boot, struct buf *out);
+/* `since_s` is a wall time, or 0 for all of the boot. */
+void journal_read_kernel(struct past *past, const struct past_boot *boot, double since_s,
+                         struct buf *out);
 
 /* pstore.c */
 void pstore_read(struct past *past);

@@ -52,7 +52,7 @@ void traces_read(struct past *past, const struct past_boot *boot, struct evidenc
     if (next->is_current)
         buf_add(&log, buf_str(&past->kernel_log));
     else if (log.len == 0 && evidence == past->evidence)
-        journal_read_kernel(past, next, &log);
+        journal_read_kernel(past, next, 0, &log);
     excerpt_read(evidence, buf_str(&log),
                  &(struct excerpt){"the next boot's log", next->start_s, NAN, is_trace});
 }

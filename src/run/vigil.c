@@ -132,12 +132,21 @@ static void take_pulse(struct minder *minder, double now_s)
     }
 }
 
+/* The first tick has brought what the kernel said before, which the job's own would fold into. */
+static void forget_earlier_messages(struct minder *minder)
+{
+    struct evidence *evidence = alerts_evidence(watch_alerts(minder->watch));
+    ARRAY_EACH(set, evidence->events)
+        event_set_forget(set, minder->run.started.uptime_s);
+}
+
 void vigil_on_tick(void *context, struct instant now)
 {
     struct minder *minder = context;
     double now_s = clock_monotonic_s();
     minder->now = now;
-    minder->ticks++;
+    if (++minder->ticks == 2)
+        forget_earlier_messages(minder);
     if (minder->ticks_to_wait && --minder->ticks_to_wait == 0)
         event_base_loopbreak(watch_loop(minder->watch));
     struct error error;
