@@ -107,6 +107,13 @@ def steady(second):
     return 97, 9000, 300
 
 
+def test_a_leak_that_has_ended_the_job_is_not_told_as_a_forecast():
+    text = log(600, lambda s: (97, 3000 + s, 300)) + "\nRuntimeError: CUDA out of memory. Tried to allocate 2.00 GiB\n"  # fmt: skip
+    (finding,) = explain(text)["findings"]
+    assert (finding["id"], finding["severity"]) == ("job-gpu-leak", "fault")
+    assert finding["title"] == "Memory use on GPU 0 grew until the job ran out"
+
+
 @pytest.mark.parametrize(
     ("card", "expected"),
     [

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 import stat
 import subprocess
@@ -138,8 +139,30 @@ def test_the_same_step_on_any_card_points_at_code_or_data(rig):
     fail_at(rig, "7", "0")
     rig.set_clock(rig.uptime_s(), rig.booted_s - 86400)
     finding = fail_at(rig, "7", "1")["findings"][0]
-    assert "all 2 failures of this command came at epoch 7, on different cards" in quoted(finding)
+    assert "both failures of this command came at epoch 7, on different cards" in quoted(finding)
     assert "same point" in finding["suspects"][0]["why"]
+
+
+@pytest.mark.parametrize(("scenario", "advice"), [("rig-2018", "on another card"), ("geforce-desktop", "random seeds")])  # fmt: skip
+def test_changing_steps_on_one_card_get_a_test_that_the_machine_allows(build_rig, scenario, advice):
+    rig = build_rig(scenario)
+    fail_at(rig, "7", "0")
+    finding = fail_at(rig, "3", "0")["findings"][0]
+    assert "at changing points: epoch 3; epoch 7" in quoted(finding)
+    assert advice in finding["next"][0]["do"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "is_quoted"),
+    [(["--name", "a b"], True), (["--tokenizer", "bpe"], True), (["--hf-token", "hunter2"], False),
+     (["--db", "redis://a:hunter2@b"], False), (["a\nb"], False), (["x" * 200], False)],
+)  # fmt: skip
+def test_a_suggested_command_is_the_jobs_own_unless_that_holds_a_secret(rig, arguments, is_quoted):
+    job = [*python(rig, "raise RuntimeError('CUDA error: device-side assert triggered')"), *arguments]  # fmt: skip
+    finding = reports(run(rig, *JSON, *job).stderr)[-1]["findings"][0]
+    words = shlex.split(finding["next"][0]["command"])
+    assert words[:2] == ["CUDA_LAUNCH_BLOCKING=1", str(job[0]) if is_quoted else "python"]
+    assert words[-1] == arguments[-1] if is_quoted else words[-1].endswith("train.py")
 
 
 @pytest.mark.parametrize("is_read_halfway", [False, True])
@@ -198,13 +221,31 @@ def test_an_earlier_jobs_xid_does_not_swallow_a_hang(rig):
     assert leads(run(rig, *IMPATIENT, "sleep", "60").stderr) == ["job-hang"]
 
 
-def test_a_neighbours_xid_is_not_cited_beside_the_jobs_own(rig):
+@pytest.mark.parametrize("container", [None, "/.dockerenv", "/.singularity.d"])
+def test_a_neighbours_xid_is_not_cited_beside_the_jobs_own(rig, container):
+    """These containers share the host's pids."""
+    if container:
+        rig.write(container, "")
     own = xid(31, pci="0000:11:00").replace("900", "{os.getpid()}")
     said = run_once_watched(rig, f"""simjob.kernel_says({xid(43, pci="0000:11:00")!r})
 simjob.kernel_says(f{own!r})
 raise RuntimeError("CUDA error: an illegal memory access was encountered")""")  # fmt: skip
     text = quoted(said[-1]["findings"][0])
     assert ("): 31, pid" in text, "): 43, pid" in text) == (True, False)
+
+
+def test_an_earlier_jobs_xids_are_not_counted_as_the_jobs_own(build_rig):
+    rig = build_rig("rig-2018", has_wtmp=True, has_journal=True)
+    line = xid(31, pci="0000:11:00")
+    rig.kernel_says(line, line)
+    rig.log(f"kernel: {line}")
+    rig.let_pass(30)
+    said = run_once_watched(rig, f"""time.sleep(2)
+simjob.kernel_says({line!r})
+raise RuntimeError("CUDA error: an illegal memory access was encountered")""")  # fmt: skip
+    for report in (said[-1], rig.explain()):
+        (cited,) = [item for item in report["findings"][0]["evidence"] if "Xid" in item["text"]]
+        assert cited["count"] == 1
 
 
 def test_a_spinning_job_is_a_hang(rig):

@@ -19,7 +19,13 @@ Both have ids that never change. A real report fills in the details, and often h
 wording than this page.
 """
 
-STAND_INS = {"gpus": "a GPU", "kind": "an error", "device": "the port", "usable": "N"}
+STAND_INS = {
+    "gpus": "a GPU",
+    "kind": "an error",
+    "device": "the port",
+    "usable": "N",
+    "rerun": "python train.py",
+}
 
 
 def general(template: str) -> str:

@@ -32,6 +32,7 @@ COMMON_VALUES = {
     "usable_memory",
     "place",
     "script",
+    "rerun",
     "rebooted",
     "recorded",
 }

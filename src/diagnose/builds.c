@@ -2,8 +2,10 @@
 #include <stdio.h>
 
 #include "diagnose/diagnosis.h"
+#include "evidence/run.h"
 
 struct setup {
+    const char *framework; /* as a sentence names it */
     const struct fact *torch, *cuda, *driver, *architectures;
     char torch_version[16], cuda_version[16]; /* "2.4", "12.1"; empty if not known */
 };
@@ -61,10 +63,12 @@ static void judge_driver_age(struct diagnosis *diagnosis, const struct setup *se
     if (!needed || !setup->driver)
         return;
     if (version_compare(setup->driver->value, needed) >= 0) {
-        if (!diagnosis_has(diagnosis, FINDING_DRIVER_TOO_OLD))
+        /* A job that got as far as a step has shown it. */
+        const struct job *job = diagnosis->evidence->job;
+        if (!diagnosis_has(diagnosis, FINDING_DRIVER_TOO_OLD) && !(job && job->run->progress))
             rule_out(diagnosis, "a driver too old for the build",
-                     "CUDA %s needs %s, and this is %s", setup->cuda_version, needed,
-                     setup->driver->value);
+                     "%s with CUDA %s needs driver %s, and this is %s", setup->framework,
+                     setup->cuda_version, needed, setup->driver->value);
         return;
     }
     struct clue *clue =
@@ -194,9 +198,10 @@ static void judge_driver_parts(struct diagnosis *diagnosis, const struct setup *
         report(diagnosis, SIG_DRIVER_PARTS_DIFFER, setup, module, library);
 }
 
-static void judge_other_framework(struct diagnosis *diagnosis, struct setup setup,
+static void judge_other_framework(struct diagnosis *diagnosis, struct setup setup, const char *name,
                                   enum fact_id cuda, const struct fact *architectures)
 {
+    setup.framework = name;
     setup.torch = NULL;
     setup.cuda = evidence_fact(diagnosis->evidence, cuda);
     setup.architectures = architectures;
@@ -235,6 +240,7 @@ void judge_builds(struct diagnosis *diagnosis)
         .driver = evidence_fact(evidence, FACT_DRIVER_VERSION),
         .architectures = evidence_fact(evidence, FACT_TORCH_ARCHITECTURES),
     };
+    setup.framework = setup.cuda ? "PyTorch" : "a build";
     if (!setup.cuda)
         setup.cuda = evidence_fact(evidence, FACT_RUNTIME_CUDA);
     if (!setup.driver)
@@ -244,9 +250,9 @@ void judge_builds(struct diagnosis *diagnosis)
 
     judge_driver_age(diagnosis, &setup);
     judge_architectures(diagnosis, &setup);
-    judge_other_framework(diagnosis, setup, FACT_TENSORFLOW_CUDA,
+    judge_other_framework(diagnosis, setup, "TensorFlow", FACT_TENSORFLOW_CUDA,
                           evidence_fact(evidence, FACT_TENSORFLOW_ARCHITECTURES));
-    judge_other_framework(diagnosis, setup, FACT_JAX_CUDA, NULL);
+    judge_other_framework(diagnosis, setup, "JAX", FACT_JAX_CUDA, NULL);
     judge_library_path(diagnosis, &setup);
     judge_packages(diagnosis, &setup);
     judge_driver_parts(diagnosis, &setup);

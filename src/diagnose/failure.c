@@ -172,6 +172,15 @@ static void find_kin(const struct diagnosis *diagnosis, struct kin *kin)
     }
 }
 
+static enum signature_id pattern_of(const struct kin *kin, bool is_one_card, size_t card_count)
+{
+    if (kin->at_same_step == kin->failures)
+        return SIG_RUNS_FAIL_AT_ONE_STEP;
+    if (!is_one_card)
+        return SIG_RUNS_FAIL_ANYWHERE;
+    return card_count == 1 ? SIG_RUNS_FAIL_ON_THE_ONLY_CARD : SIG_RUNS_FAIL_ON_ONE_CARD;
+}
+
 static void compare_runs(struct diagnosis *diagnosis)
 {
     const struct run *run = diagnosis->evidence->job->run;
@@ -183,12 +192,13 @@ static void compare_runs(struct diagnosis *diagnosis)
 
     bool is_one_card = run->gpus.count == 1 && kin.on_same_gpus == kin.failures;
     struct clue *remark =
-        remark_add(diagnosis, kin.at_same_step == kin.failures ? SIG_RUNS_FAIL_AT_ONE_STEP
-                              : is_one_card                    ? SIG_RUNS_FAIL_ON_ONE_CARD
-                                                               : SIG_RUNS_FAIL_ANYWHERE);
+        remark_add(diagnosis, pattern_of(&kin, is_one_card, diagnosis->evidence->gpus.count));
     if (is_one_card)
         remark->event.gpu = *run->gpus.items[0];
     clue_set_count(remark, "count", kin.failures + 1);
+    clue_set(remark, "all",
+             kin.failures == 1 ? "both"
+                               : arena_printf(diagnosis->arena, "all %.0f", kin.failures + 1));
     clue_set(remark, "progress", run->progress);
     clue_set(remark, "steps",
              arena_printf(diagnosis->arena, "%s%.*s", run->progress, STR_ARG(buf_str(&kin.steps))));

@@ -1,6 +1,7 @@
 #include "diagnose/template.h"
 
 #include "base/buf.h"
+#include "evidence/run.h"
 
 static const char *look_up(const struct values *values, struct str key)
 {
@@ -15,6 +16,24 @@ static const char *look_up(const struct values *values, struct str key)
     return value;
 }
 
+/* NULL for one that would pass for an option, or was cut. */
+static const char *as_argument(const char *value)
+{
+    return value && value[0] != '-' && !str_ends(str_of(value), "...") ? value : NULL;
+}
+
+static void add_rerun(struct buf *out, const struct values *values)
+{
+    const struct job *job = values->evidence->job;
+    if (job && job->rerun) {
+        buf_puts(out, job->rerun);
+        return;
+    }
+    const char *script = as_argument(look_up(values, str_of("script")));
+    buf_puts(out, "python ");
+    buf_add_shell_word(out, script ? script : "train.py");
+}
+
 /* "{name}" is a value, "{name|text}" has a fallback, "{!name}" requires that there is none, and
  * "{{" is a brace. */
 static bool fill(struct buf *out, struct str rest, const struct values *values, bool for_shell)
@@ -27,12 +46,14 @@ static bool fill(struct buf *out, struct str rest, const struct values *values, 
         } else if (str_starts(rest, "!")) {
             if (look_up(values, str_skip(str_split(&rest, '}'), 1)))
                 return false;
+        } else if (str_starts(rest, "rerun}")) {
+            add_rerun(out, values);
+            str_split(&rest, '}');
         } else if (rest.len) {
             struct str fallback = str_split(&rest, '}');
             bool has_fallback = str_has(fallback, "|");
             const char *value = look_up(values, str_split(&fallback, '|'));
-            if (value && for_shell && (value[0] == '-' || str_ends(str_of(value), "...")))
-                value = NULL; /* it would pass for an option, or was cut */
+            value = for_shell ? as_argument(value) : value;
             if (value)
                 (for_shell ? buf_add_shell_word : buf_puts)(out, value);
             else if (has_fallback)

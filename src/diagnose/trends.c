@@ -9,6 +9,7 @@
 #define LEAK_PARTS 6
 #define LEAK_MIN_SPAN_S 5.0
 #define LEAK_SURE_SPAN_S 300.0 /* a slow start-up can look the same for a while */
+#define FATAL_LEAK_SURE_SPAN_S 20.0
 #define LEAK_MIN_GROWTH_MIB 128.0
 #define WORKING_PERCENT 25
 
@@ -101,17 +102,17 @@ static double judge_leak(struct diagnosis *diagnosis, const struct gpu *gpu)
     if (growing_parts < LEAK_PARTS - 1 || !(grows_to_the_end || hit_the_limit))
         return NAN;
 
-    struct clue *clue = clue_on_peak(diagnosis, SIG_MEMORY_GROWS, gpu, GPU_MEMORY_USED);
+    bool ran_out = diagnosis_has(diagnosis, FINDING_JOB_GPU_OOM);
+    struct clue *clue = clue_on_peak(
+        diagnosis, ran_out ? SIG_MEMORY_GREW_UNTIL_FULL : SIG_MEMORY_GROWS, gpu, GPU_MEMORY_USED);
     clue_set_mib(clue, "from", start_mib);
     clue_set_mib(clue, "to", job.max);
     set_span(diagnosis, clue, gpu, span_s);
     if (gpu->clock_is_real && !hit_the_limit)
         clue_set_duration(clue, "time_left",
                           (gpu_get(gpu, GPU_MEMORY_TOTAL) - job.max) / growth_mib * span_s);
-    if (span_s < LEAK_SURE_SPAN_S)
+    if (span_s < (ran_out ? FATAL_LEAK_SURE_SPAN_S : LEAK_SURE_SPAN_S))
         clue->confidence = CONFIDENCE_POSSIBLE;
-    if (diagnosis_has(diagnosis, FINDING_JOB_GPU_OOM))
-        clue->severity = SEVERITY_FAULT;
     return NAN;
 }
 

@@ -57,6 +57,7 @@ struct room {
 struct job {
     const struct run *run;
     struct run_list others;
+    const char *rerun; /* its command, if suggested commands may quote it; or NULL */
 
     bool knows_pids;
     bool (*owns)(const struct job *job,

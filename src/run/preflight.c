@@ -33,6 +33,15 @@ static void describe_place(struct run *run, struct arena *arena)
         run->rank = str_int(variable("SLURM_PROCID"), NO_RANK);
 }
 
+/* A finding may go on to a chat through --on-finding, so secrets must stay out of its commands. */
+static bool is_fit_to_quote(const char *command)
+{
+    static struct pattern unfit = {
+        .source =
+            "(?i)^.{160}|[\\x00-\\x1f]|\\{gpus}|token\\b|key|secret|passw|auth|credential|://"};
+    return !pattern_in(&unfit, str_of(command));
+}
+
 static void describe_run(struct minder *minder)
 {
     struct run *run = &minder->run;
@@ -53,6 +62,7 @@ static void describe_run(struct minder *minder)
     run->label = arena_printf(&minder->arena, "%.60s%s%.60s", path_name(str_of(argv[0])).ptr,
                               script ? " " : "", script ? script : "");
     run->folder = arena_copy(&minder->arena, str_of(folder ? folder : ""));
+    minder->job.rerun = is_fit_to_quote(run->command) ? run->command : NULL;
     describe_place(run, &minder->arena);
 }
 
@@ -122,7 +132,10 @@ static void on_first_look(void *context, const struct evidence *evidence,
         if (evidence_fact(evidence, *key))
             minder->run.versions[*key] =
                 arena_copy(&minder->arena, str_of(evidence_fact(evidence, *key)->value));
-    minder->job.knows_pids = !evidence->machine->in_container && !evidence->machine->in_wsl;
+    /* Apptainer, and Docker with --pid=host, keep the pids that the driver and the kernel use. */
+    const struct machine *machine = evidence->machine;
+    minder->job.knows_pids =
+        !machine->in_wsl && !(machine->in_container && machine->hides_processes);
 
     LIST_EACH(finding, report->findings) {
         AUTO(report_free) struct report single = {0};
