@@ -234,6 +234,20 @@ raise RuntimeError("CUDA error: an illegal memory access was encountered")""")  
     assert ("): 31, pid" in text, "): 43, pid" in text) == (True, False)
 
 
+@pytest.mark.parametrize("code", [31, 43])
+def test_the_drivers_bare_xid_gives_way_to_the_kernels_line(rig, code):
+    """Whether that line is the job's own or a neighbour's, and though it came first."""
+    own = xid(31, pci="0000:11:00").replace("900", "{os.getpid()}")
+    said = run_once_watched(rig, f"""simjob.kernel_says({xid(43, pci="0000:11:00")!r})
+simjob.kernel_says(f{own!r})
+time.sleep(1.5)
+simjob.card(xid={code})
+time.sleep(1.5)
+raise RuntimeError("CUDA error: an illegal memory access was encountered")""")  # fmt: skip
+    (cited,) = [item for item in said[-1]["findings"][0]["evidence"] if "Xid" in item["text"]]
+    assert "): 31, pid" in cited["text"]
+
+
 def test_an_earlier_jobs_xids_are_not_counted_as_the_jobs_own(build_rig):
     rig = build_rig("rig-2018", has_wtmp=True, has_journal=True)
     line = xid(31, pci="0000:11:00")

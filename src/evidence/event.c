@@ -1,9 +1,11 @@
 #include "evidence/event.h"
 
+#include <math.h>
 #include <stdio.h>
 
 #define FIELD_VALUE_MAX 160
 #define BARE_XID "the driver reported Xid "
+#define ECHO_WITHIN_S 5.0
 
 const char *fields_get(const struct fields *fields, const char *name)
 {
@@ -100,9 +102,19 @@ static void overflow(struct event_set *set, const struct event *event)
     newest->count += displaced;
 }
 
+/* The driver's bare number adds nothing to the line that the kernel has just logged for it. */
+static bool is_echo(const struct event *event, const struct event *known)
+{
+    return event_is_bare_xid(event) && !event_is_bare_xid(known) &&
+           !gpu_id_differs(&event->gpu, &known->gpu) &&
+           fabs(event->first.uptime_s - known->last.uptime_s) < ECHO_WITHIN_S;
+}
+
 void event_set_add(struct event_set *set, struct arena *arena, const struct event *event)
 {
     LIST_EACH(known, set->events) {
+        if (is_echo(event, known))
+            return;
         if (are_twins(known, event)) {
             fold(known, event);
             return;
