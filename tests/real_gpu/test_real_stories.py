@@ -58,10 +58,10 @@ class Student:
         return json.loads(subprocess.run(command, capture_output=True, **self.options).stdout)
 
     @contextlib.contextmanager
-    def starts(self, line):
+    def starts(self, line, **streams):
         """Yields the process once it has printed a line, and ends all that it forked."""
         print(f"\n$ {line} &")
-        options = {"stdout": subprocess.PIPE, "start_new_session": True, **self.options}
+        options = {"stdout": subprocess.PIPE, "start_new_session": True, **streams, **self.options}
         with subprocess.Popen(shlex.split(line), **options) as process:
             try:
                 yield process, process.stdout.readline().strip()
@@ -84,12 +84,12 @@ def whys(report):
 
 def test_1_a_second_job_is_refused_or_waits_and_one_that_barges_in_is_named(student):
     student.write("print('step 1', flush=True); train(40)")
-    with student.starts("gpuwhy run -n 1 -- python3 train.py") as (first, _):
+    with student.starts("gpuwhy run -n 1 -- python3 train.py", stderr=subprocess.PIPE) as (first, _):  # fmt: skip
         refused = student.types("gpuwhy run -n 1 -- echo started")
         assert (refused.returncode, "is used by" in refused.stdout) == (125, True)
-        with student.starts("python3 train.py"):
-            assert verdict(student.asks("gpuwhy check")) == ["job-overlap"]
-            student.types("gpuwhy who")
+        with student.starts("python3 train.py") as (second, _):
+            assert any("Another job has arrived on GPU 0" in line for line in first.stderr)
+            assert f" {second.pid} " in student.types("gpuwhy who").stdout
         first.terminate()
         assert student.types("gpuwhy run -n 1 --wait -- echo started").stdout.endswith("started\n")
 
@@ -164,4 +164,5 @@ def test_7_the_build_is_compared_with_the_card_and_the_driver(student):
     torch = next(old.glob("lib/*/site-packages")) / "torch"
     torch.mkdir()
     (torch / "version.py").write_text("__version__ = '1.5.0'\ncuda = '10.2'\n")
-    assert verdict(student.asks(f"gpuwhy check --python {old}")) == ["build-arch-unsupported"]
+    report = student.asks(f"gpuwhy check --python {old}")
+    assert verdict(report) == ["build-arch-unsupported", "build-known-bug"]
