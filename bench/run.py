@@ -63,7 +63,8 @@ def main() -> None:
                     is_run: step_s(prefix * is_run) for is_run in (pair % 2 == 0, pair % 2 == 1)
                 }
                 slowdowns.append(times[True] / times[False] - 1)
-            print(f"training slowed by {mean_with_interval(slowdowns)}")
+                if pair % 2:  # each order has then run as often; a pair takes half a minute
+                    print(f"training slowed by {mean_with_interval(slowdowns)}", flush=True)
 
 
 if __name__ == "__main__":
