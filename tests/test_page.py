@@ -153,6 +153,14 @@ def test_a_pasted_log_of_readings_is_drawn(show):
     assert "by the log's clock" in page.texts("#timeline h2")[0]
 
 
+@in_browser
+def test_the_real_recording_is_explained_and_drawn(show):
+    html = gpuwhy("explain", "--dir", ROOT / "examples/real-h200-run", "--format", "html").stdout
+    page = show(html)
+    assert page.texts("h1") == ["Memory use on GPU 0 grew until the job ran out"]
+    assert watts(page) == 874
+
+
 def test_a_day_of_eight_cards_keeps_its_peaks_and_gaps_in_under_2_mb(build_rig):
     rig = build_rig("eight-healthy", has_wtmp=True)
     quiet = {"NO_ALERTS": "1"}
