@@ -113,6 +113,25 @@ def test_a_kill_is_joined_to_the_oom_killer(rig, witness):
     assert ids(report["findings"])[0] == ("host-oom" if witness else "job-cancelled")
 
 
+@pytest.mark.parametrize("slurm", [{}, {"SLURM_JOB_ID": "4711", "SLURM_STEP_ID": "0"}])
+def test_a_job_that_was_cancelled_is_sent_to_slurm_only_under_slurm(rig, slurm):
+    step = reports(run(rig, *JSON, "sh", "-c", "kill $$", env=slurm).stderr)[-1]["findings"][0]["next"][0]  # fmt: skip
+    assert step["command"].startswith("sacct -j 4711 ") if slurm else "time limit" in step["do"]
+
+
+@pytest.mark.parametrize(
+    ("before", "ending", "is_told"),
+    [("", "", True), ("print('Epoch 3')", "", False), ("", "os.kill(os.getpid(), 15)", False)],
+)
+def test_an_old_driver_is_ruled_out_only_where_it_might_have_been_the_cause(rig, before, ending, is_told):  # fmt: skip
+    rig.write("/usr/lib/python3/dist-packages/torch/version.py", "__version__ = '1.4.0'\ncuda = '10.0'\n")  # fmt: skip
+    rig.write("/usr/bin/python3", "")
+    source = f"import os\n{before}\n{ending}\nraise RuntimeError('CUDA error: unspecified launch failure')"  # fmt: skip
+    report = reports(run(rig, *JSON, *LEASED, *python(rig, source)).stderr)[-1]
+    whys = [item["why"] for item in report["ruled_out"]]
+    assert any(why.startswith("PyTorch with CUDA 10.0 needs driver") for why in whys) == is_told
+
+
 def test_an_oom_kill_counts_from_the_jobs_first_moment(rig):
     rig.write("/proc/vmstat", "oom_kill 4\n")
     rig.write("/proc/later", "oom_kill 5\n")

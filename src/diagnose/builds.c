@@ -63,9 +63,10 @@ static void judge_driver_age(struct diagnosis *diagnosis, const struct setup *se
     if (!needed || !setup->driver)
         return;
     if (version_compare(setup->driver->value, needed) >= 0) {
-        /* A job that got as far as a step has shown it. */
+        /* An old driver shows as an error, before the first step. */
         const struct job *job = diagnosis->evidence->job;
-        if (!diagnosis_has(diagnosis, FINDING_DRIVER_TOO_OLD) && !(job && job->run->progress))
+        bool is_beside_the_point = job && (job->run->progress || run_signal(job->run));
+        if (!diagnosis_has(diagnosis, FINDING_DRIVER_TOO_OLD) && !is_beside_the_point)
             rule_out(diagnosis, "a driver too old for the build",
                      "%s with CUDA %s needs driver %s, and this is %s", setup->framework,
                      setup->cuda_version, needed, setup->driver->value);

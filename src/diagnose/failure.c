@@ -93,6 +93,17 @@ static struct clue *gravest_fault(const struct diagnosis *diagnosis, bool only_t
     return found;
 }
 
+static void blame_signal(struct diagnosis *diagnosis, const struct run *run, bool has_crashed)
+{
+    struct clue *clue =
+        clue_add(diagnosis, has_crashed ? SIG_RUN_CRASHED : SIG_RUN_SIGNALLED, &MOMENT_SENSED);
+    clue_set(clue, "signal", strsignal(run_signal(run)));
+    if (run->launch)
+        clue_set(
+            clue, "job",
+            arena_printf(diagnosis->arena, "%.*s", (int)strcspn(run->launch, "."), run->launch));
+}
+
 static void judge_status(struct diagnosis *diagnosis)
 {
     const struct run *run = diagnosis->evidence->job->run;
@@ -104,9 +115,7 @@ static void judge_status(struct diagnosis *diagnosis)
     if (run->saw_oom_kill && may_be_oom)
         clue_add(diagnosis, SIG_RUN_OOM_KILLED, &MOMENT_SENSED);
     else if (!known && number)
-        clue_set(
-            clue_add(diagnosis, has_crashed ? SIG_RUN_CRASHED : SIG_RUN_SIGNALLED, &MOMENT_SENSED),
-            "signal", strsignal(number));
+        blame_signal(diagnosis, run, has_crashed);
 }
 
 static bool has_the_same_gpus(const struct run *a, const struct run *b)

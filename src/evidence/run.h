@@ -16,7 +16,7 @@ struct run {
     const char *versions[FACT_COUNT];
 
     const char *host, *machine; /* the second is a hash, as in a black box */
-    const char *launch;         /* names what srun started on all of its nodes at once */
+    const char *launch;         /* what srun started on all nodes at once: "JOB.STEP.RESTARTS" */
     double launched_s;          /* an uptime, before any wait for cards */
     int rank;                   /* or NO_RANK */
 
