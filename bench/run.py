@@ -63,7 +63,7 @@ def main() -> None:
                     is_run: step_s(prefix * is_run) for is_run in (pair % 2 == 0, pair % 2 == 1)
                 }
                 slowdowns.append(times[True] / times[False] - 1)
-                if pair % 2:  # each order has then run as often; a pair takes half a minute
+                if pair % 2:  # each order has then run as often; a pair takes 20 s or so
                     print(f"training slowed by {mean_with_interval(slowdowns)}", flush=True)
 
 
