@@ -174,6 +174,7 @@ def test_changing_steps_on_one_card_get_a_test_that_the_machine_allows(build_rig
 @pytest.mark.parametrize(
     ("arguments", "is_quoted"),
     [(["--name", "a b"], True), (["--tokenizer", "bpe"], True), (["--hf-token", "hunter2"], False),
+     (["--login", "hf_" + "aB3" * 11], False), (["sk-" + "x7" * 10], False),
      (["--db", "redis://a:hunter2@b"], False), (["a\nb"], False), (["x" * 200], False)],
 )  # fmt: skip
 def test_a_suggested_command_is_the_jobs_own_unless_that_holds_a_secret(rig, arguments, is_quoted):

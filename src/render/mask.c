@@ -8,19 +8,21 @@
 #define NAME "[\\w.-]*\\w"
 #define OCTET "(?:25[0-5]|2[0-4]\\d|1?\\d?\\d)"
 
+static const char credentials[] = "CREDENTIALS", token[] = "TOKEN";
+
 /* Each hides what its group "secret" or "name" captures. */
 static struct rule {
     const char *stand_in;
     struct pattern pattern;
 } rules[] = {
-    {"CREDENTIALS", {.source = "://(?<secret>[^/\\s@]+)@"}},
-    {"TOKEN",
+    {credentials, {.source = "://(?<secret>[^/\\s@]+)@"}},
+    {token,
      {.source =
           "(?i)(?:(?:token|secret|passw(?:or)?d|api[_-]?key|access[_-]?key|auth[_-]?key|credential|"
           "signature|[_-]key|\\bsig)s?[\"']? ?[=:] ?[\"']?(?:(?:Bearer|Basic) "
           ")?|\\b(?:Bearer|Basic) (?=\\S{12})|"
           "--[\\w-]*(?:token|secret|password|key)(?: |[\"'], ?[\"']))(?<secret>[^\\s\"'&,;]{4,})"}},
-    {"TOKEN",
+    {token,
      {.source = "\\b(?<secret>(?:hf_|gh[pousr]_|github_pat_|glpat-|sk-|xox[abprs]-|AKIA|ASIA|AIza|"
                 "eyJ)[\\w.-]{12,}|"
                 "(?<!0x)[0-9a-f]{32,}|(?=[\\w+]*\\d\\w*\\d)(?=[\\w+]*[a-z])(?=[\\w+]*[A-Z])[A-Za-"
@@ -61,6 +63,15 @@ static struct rule {
                 "(?<secret>(?:[^\\s/'\":,;()]+/)*?[^\\s/'\":,;()]+)/(?:(?=\\w+-packages/"
                 ")|(?![^\\s'\":,;()]*/))"}},
 };
+
+bool mask_finds_credentials(const char *text)
+{
+    ARRAY_EACH(rule, rules)
+        if ((rule->stand_in == token || rule->stand_in == credentials) &&
+            pattern_in(&rule->pattern, str_of(text)))
+            return true;
+    return false;
+}
 
 static struct str secret_of(const struct match *match)
 {

@@ -3,6 +3,7 @@
 
 #include "blackbox/runs.h"
 #include "diagnose/diagnose.h"
+#include "render/mask.h"
 #include "run/clerk.h"
 #include "run/minding.h"
 #include "run/stacks.h"
@@ -33,13 +34,14 @@ static void describe_place(struct run *run, struct arena *arena)
         run->rank = str_int(variable("SLURM_PROCID"), NO_RANK);
 }
 
-/* A finding may go on to a chat through --on-finding, so secrets must stay out of its commands. */
+/* A finding may go on to a chat through --on-finding, so secrets must stay out of its commands.
+ * A command is cheap to leave out, so a mere word that hints at one is enough. */
 static bool is_fit_to_quote(const char *command)
 {
     static struct pattern unfit = {
         .source =
             "(?i)^.{160}|[\\x00-\\x1f]|\\{gpus}|token\\b|key|secret|passw|auth|credential|://"};
-    return !pattern_in(&unfit, str_of(command));
+    return !pattern_in(&unfit, str_of(command)) && !mask_finds_credentials(command);
 }
 
 static void describe_run(struct minder *minder)
