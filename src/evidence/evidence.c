@@ -49,6 +49,12 @@ void evidence_add_event(struct evidence *evidence, const struct event *event)
     event_set_add(&evidence->events[event->signature - signatures], &evidence->arena, event);
 }
 
+void evidence_forget_events(struct evidence *evidence, double before_s)
+{
+    ARRAY_EACH(set, evidence->events)
+        event_set_forget(set, before_s);
+}
+
 void evidence_add_fact(struct evidence *evidence, enum fact_id key, struct str value,
                        const struct moment *at, struct str quote)
 {

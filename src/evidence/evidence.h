@@ -82,6 +82,8 @@ struct machine *evidence_add_machine(struct evidence *evidence, enum viewpoint v
 const char *evidence_host(struct evidence *evidence, struct str name);
 
 void evidence_add_event(struct evidence *evidence, const struct event *event);
+/* Drops the events that were last seen before that uptime. */
+void evidence_forget_events(struct evidence *evidence, double before_s);
 void evidence_add_fact(struct evidence *evidence, enum fact_id key, struct str value,
                        const struct moment *at, struct str quote);
 /* Copies its arguments. A gap that is already known is ignored. */

@@ -136,8 +136,7 @@ static void take_pulse(struct minder *minder, double now_s)
 static void forget_earlier_messages(struct minder *minder)
 {
     struct evidence *evidence = alerts_evidence(watch_alerts(minder->watch));
-    ARRAY_EACH(set, evidence->events)
-        event_set_forget(set, minder->run.started.uptime_s);
+    evidence_forget_events(evidence, minder->run.started.uptime_s);
 }
 
 void vigil_on_tick(void *context, struct instant now)

@@ -70,8 +70,7 @@ void alerts_take(struct alerts *alerts, struct entry *entry)
 
 static void forget_the_old(struct alerts *alerts, double now_s)
 {
-    ARRAY_EACH(set, alerts->evidence.events)
-        event_set_forget(set, now_s - MEMORY_S);
+    evidence_forget_events(&alerts->evidence, now_s - MEMORY_S);
     if (now_s - alerts->peaks_forgotten_s < MEMORY_S)
         return;
     alerts->peaks_forgotten_s = now_s;
