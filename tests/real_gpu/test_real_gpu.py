@@ -14,6 +14,7 @@ import pytest
 from harness import GPUWHY, commands, verdict
 
 NOBODY = 65534
+USER = NOBODY if os.getuid() == 0 else None
 TRAIN = """
 import time, torch
 model = torch.nn.Sequential(*(torch.nn.Linear(4096, 4096) for _ in range(8))).cuda()

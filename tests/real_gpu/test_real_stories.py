@@ -19,9 +19,8 @@ from pathlib import Path
 
 import pytest
 from harness import GPUWHY, quoted, verdict
-from test_real_gpu import NOBODY, smi
+from test_real_gpu import USER, smi
 
-USER = NOBODY if os.getuid() == 0 else None
 TRAIN = """
 import os, time, torch
 x = torch.randn(8192, 8192, device="cuda", dtype=torch.bfloat16)

@@ -8,9 +8,7 @@ import subprocess
 import tempfile
 
 from harness import GPUWHY
-from test_real_gpu import FORK, NOBODY, job, smi
-
-USER = NOBODY if os.getuid() == 0 else None
+from test_real_gpu import FORK, USER, job, smi
 
 
 def test_rescue_frees_a_ghosts_memory_by_ending_the_child():
