@@ -86,12 +86,14 @@ static void mask_gres_conf(struct masker *masker, struct str text, struct buf *o
     add_matches(&keys, text, out);
 }
 
-/* A shared report keeps a path's last name, which here is that of a project or an environment. */
+/* A shared report keeps a path's last name, which here is that of a project or an environment. A
+ * path may have spaces, so it ends only at the words that are known to follow one. */
 static void mask_directories(struct masker *masker, struct str text, struct buf *out)
 {
     static struct pattern personal = {
-        .source =
-            "(?<![\\w.])(?!/(?:usr|dev/shm|opt/(?:conda|rocm))\\b|/tmp$)(?<masked>/[^\\s,]+)"};
+        .source = "(?<![\\w.])(?!/(?:usr/lib|usr/local/cuda|opt/rocm)|"
+                  "/(?:usr|usr/local|opt/conda|dev/shm|tmp)/?(?: is | has |$))"
+                  "(?<masked>/.*?)(?=, whose | is built | has (?:code|no) |$)"};
     static const struct mask_rule rules[] = {{.replacement = "/FOLDER", .pattern = &personal}, {0}};
     mask_prose(masker, str_of(mask_by_rules(rules, text, &masker->mask.arena)), out);
 }
@@ -156,6 +158,7 @@ static struct rule {
     {{"^library/thread-|^numbers/"}, mask_uuids},
     {{"^" KERNEL_LOG_INPUT "$"}, mask_kernel_log},
     {{"^" FILES_ANSWERS_INPUT "$"}, mask_answers},
+    {{"^" STUCK_FILE_INPUT "$"}, mask_directories},
     {{""}, mask_other},
 };
 
@@ -177,6 +180,8 @@ static void mask_path(struct masker *masker, struct str path, struct buf *out)
         buf_puts(out, CGROUPS);
         mask_cgroup(masker, str_skip(str_take(path, path.len - name.len), strlen(CGROUPS)), out);
         mask_known_names(masker, name, out);
+    } else if (str_starts(path, "/sys/firmware/efi/efivars/")) { /* its UUID is a standard's */
+        buf_add(out, path);
     } else if (path.ptr[0] != '/' || str_starts(path, "/sys/") || str_starts(path, "/proc/")) {
         mask_uuids(masker, path, out);
     } else {

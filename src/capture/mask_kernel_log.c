@@ -16,6 +16,8 @@ static bool is_needed(const struct prefilter *known, struct str text)
     static struct pattern about_gpus = {
         .source = "NVRM|\\b(?:nvidia|nouveau|nvgpu|amdgpu|amdkfd|kfd|radeon|i915|xe \\d|dxg|"
                   "pcieport|AER:)|\\[drm|^\\s*\\?? ?[\\w.]+\\+0x\\w+/0x"};
+    if (log_is_sensitive(text))
+        return false;
     return pattern_in(&about_gpus, text) ||
            prefilter_search(known, text, stop_at_any, NULL) < text.len;
 }

@@ -6,6 +6,7 @@
 #include "model/record.h"
 
 #define FILES_ANSWERS_INPUT "disks-and-python"
+#define STUCK_FILE_INPUT "stuck-file" /* the path at which it blocked */
 
 /* Ignores a record of a type that this helper does not send. */
 void files_answers_add(struct buf *lines, const struct record *record);

@@ -114,7 +114,7 @@ void files_helper_collect(struct collector *collector, struct helper *helper)
     if (capture_mode() == CAPTURE_REPLAYING)
         for (struct str lines = buf_str(&answers); files_answers_next(&lines, &record);)
             take_record(collector, &record, NULL);
-    capture_text("stuck-file", &stuck_file);
+    capture_text(STUCK_FILE_INPUT, &stuck_file);
     if (stuck_file.len)
         collector->machine->stuck_file =
             arena_copy(&collector->evidence->arena, buf_str(&stuck_file));

@@ -44,6 +44,8 @@ PRIVATE_LOG = [
     "usb 1-2: SerialNumber: SN99887766",
     "wlan0: associated with HomeNet",
     "[UFW BLOCK] IN=eth0 SRC=10.20.30.40",
+    "Kernel command line: nvidia-drm.modeset=1 rd.lvm.lv=moonshot/root",
+    'audit: type=1309 audit(1.0:2): argc=2 a0="nvidia-docker" a1="moonshot"',
     "NVRM: GPU Board Serial Number: 1652922012345",
     "nvidia 0000:11:00.0: asked by grace on kestrel from 10.20.30.40, aa:bb:cc:dd:ee:0f, opensesame",
 ]
@@ -164,6 +166,36 @@ def test_a_sensor_that_blocks_does_so_again(simulate, path):
     make_pipe(machine, sensor)
     assert verdict(capture_and_replay(machine, path)) == ["driver-hung"]
     assert unpack(path)[f"1/root{sensor}.status"].startswith(b"end blocked")
+
+
+def test_secure_boot_replays(simulate, path):
+    modules = "/lib/modules/6.8.0-45-generic/modules.dep = updates/dkms/nvidia.ko:"
+    unloaded = f"[machine]\nmodule = none\nnvmlInit_v2 = error 9\n[files]\n{modules}"
+    machine = simulate("four-2080ti", unloaded)
+    machine.write("/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c", b"\6\0\0\0\1")  # fmt: skip
+    (finding,) = capture_and_replay(machine, path)["findings"]
+    assert finding["suspects"][0]["id"] == "secure-boot"
+
+
+@pytest.mark.parametrize("has_torch", [True, False])
+@pytest.mark.parametrize(
+    "prefix", ["/mnt/c/Users/Augusta Lovelace/my moonshot", "/opt/conda/envs/moonshot"]
+)
+def test_an_environments_directory_is_masked_whole(simulate, path, prefix, has_torch):
+    machine = simulate("four-2080ti")
+    machine.write(f"{prefix}/bin/python", "")
+    if has_torch:
+        machine.write(f"{prefix}/lib/python3/dist-packages/torch/version.py", "__version__ = '2.9.0'\ncuda = '12.8'\n")  # fmt: skip
+    capture_and_replay(machine, path, env={"PATH": f"{prefix}/bin", "TMPDIR": prefix})
+    assert words_in(path, ["Augusta", "Lovelace", "moonshot"]) == {}
+
+
+def test_a_directory_that_blocks_is_masked(simulate, path):
+    machine = simulate("four-2080ti", "[files]\n/env/bin/python =")
+    os.mkfifo(machine.path("/srv/moonshot/torch/version.py"))
+    machine.check("--capture", path, "--timeout", "2", env={"PYTHONPATH": "/srv/moonshot"})
+    assert "host-storage-stall" in verdict(replay(path))
+    assert words_in(path, ["moonshot"]) == {}
 
 
 def test_the_supply_is_saved_and_can_be_changed(simulate, path):
