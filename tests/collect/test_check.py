@@ -190,6 +190,24 @@ def test_story_7_the_build_against_driver_and_gpu(simulate, changes, expected):
     assert verdict(simulate("wrong-build", changes).check()) == expected
 
 
+@pytest.mark.parametrize(
+    ("by_pip", "by_the_system"),
+    [
+        ("local/lib64/python3.12/site-packages", "lib64/python3.12/site-packages"),
+        ("local/lib/python3.12/site-packages", "lib/python3.12/site-packages"),
+        ("local/lib/python3.12/dist-packages", "lib/python3/dist-packages"),
+    ],
+)
+def test_what_pip_installed_comes_before_the_systems_package(simulate, by_pip, by_the_system):
+    machine = simulate("four-2080ti", "[files]\n/usr/bin/python3.12 =")
+    machine.path("/usr/bin/python3").symlink_to("python3.12")
+    machine.write(f"/usr/{by_pip}/torch/version.py", "__version__ = '2.8.0'\ncuda = '12.8'\n")
+    machine.write(f"/usr/{by_the_system}/torch/version.py", "__version__ = '2.4.0'\ncuda = None\n")
+    report = machine.check(env={"PATH": "/usr/bin"})
+    assert not [name for name in ids(report["findings"]) if name.startswith("build-")]
+    assert "your framework's build" not in unchecked(report)
+
+
 def test_another_python_can_be_named(simulate):
     machine = simulate("wrong-build")
     elsewhere = {"PATH": "/usr/bin"}

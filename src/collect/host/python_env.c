@@ -95,10 +95,11 @@ static const char *versioned_name(struct arena *arena, const char *interpreter, 
 
 static void add_prefix(struct python_scan *scan, const char *prefix, const char *name)
 {
+    /* Fedora's pip installs into the first two, and Debian's into the third. */
     static const char *const layouts[] = {
-        "%s/lib/%s/site-packages",          "%s/lib64/%s/site-packages",
-        "%s/local/lib/%s/dist-packages",    "%s/local/lib/%s/site-packages",
-        "%s/lib/python3/dist-packages%.0s",
+        "%s/local/lib64/%s/site-packages", "%s/local/lib/%s/site-packages",
+        "%s/local/lib/%s/dist-packages",   "%s/lib64/%s/site-packages",
+        "%s/lib/%s/site-packages",         "%s/lib/python3/dist-packages%.0s",
     };
     ARRAY_EACH(layout, layouts)
         LIST_APPEND(&scan->arena, &scan->dirs, arena_printf(&scan->arena, *layout, prefix, name));
