@@ -219,3 +219,15 @@ def test_a_new_driver_is_the_first_suspect_only_for_an_error_of_the_driver(simul
     assert ids(finding["suspects"])[0] == CHANGED
     assert finding["next"][1]["command"] == f"sudo apt install nvidia-driver-{old.split('.')[0]}"
     assert CHANGED not in ids(finding_after("shapes differ")["suspects"])
+
+
+def test_a_named_pipe_in_the_command_is_left_to_the_job(project):
+    project.write("""
+        import signal, sys, time
+        time.sleep(2)
+        signal.alarm(10)
+        print(open(sys.argv[1]).read(), end="")
+    """)
+    writer = "mkfifo job.yaml; timeout 30 sh -c 'echo rate: 3 >job.yaml' &"
+    done = project.shell(f"{writer} gpuwhy run -- python fit.py job.yaml")
+    assert (done.returncode, done.stdout) == (0, "rate: 3\n")

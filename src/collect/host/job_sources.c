@@ -55,6 +55,9 @@ static void send_file(struct source_scan *scan, const char *path)
         return;
     AUTO(buf_free) struct buf buf = {0};
     child_announce(path);
+    struct stat status;
+    if (stat(path, &status) < 0 || !S_ISREG(status.st_mode)) /* a pipe's content is the job's */
+        return;
     struct str text = file_read_plain(&buf, path);
     if (!text.len)
         return;
