@@ -172,7 +172,7 @@ static int execute_action(struct arena *arena, const void *context, struct error
                : reset_execute(&attempt->reset, error);
 }
 
-/* The driver does not print_paragraph whether clocks are locked, nor which GPUs a link joins. */
+/* The driver does not say whether clocks are locked, nor which GPUs a link joins. */
 static void add_reset_notices(const struct gpu *gpu, struct plan *plan)
 {
     const char *name = gpu_label(&plan->arena, &gpu->id);

@@ -280,15 +280,13 @@ void print_note_for_admin(struct rescue_check *check, const struct rescue_scope 
 {
     struct arena *arena = &check->report.arena;
     const struct rescue_plan *plan = &check->plan;
-    const char *command = NULL;
-    LIST_EACH(action, plan->steps)
-        if (!command && action->obstacle && action->obstacle != OBSTACLE_TRIED &&
-            action->obstacle != OBSTACLE_MAY_BE_WANTED)
-            command = action->kind == RESCUE_KILL ? command_to_kill(action->processes, arena)
-                                                  : "sudo gpuwhy rescue";
+    const struct rescue_step *blocked =
+        LIST_FIND(step, plan->steps,
+                  step->obstacle && step->obstacle != OBSTACLE_TRIED &&
+                      step->obstacle != OBSTACLE_MAY_BE_WANTED);
     const struct machine *machine = check->evidence.machine;
     if ((scope->is_root && !machine->in_container) || machine->in_wsl ||
-        (!command && !plan->restart))
+        (!blocked && !plan->restart))
         return;
 
     buf_puts(out, "\nA note to send to the admin\n\n");
@@ -310,10 +308,12 @@ void print_note_for_admin(struct rescue_check *check, const struct rescue_scope 
         print_paragraph(out,
                         "Could you run this%s? It shows each step, and asks before it takes it:",
                         machine->in_container ? " on the host" : "");
-    /* A container's host has other pids, and other paths. */
+    /* Only root sees whether another user's job is idle, and --end would skip that check. A
+     * container's host has other pids, and other paths. */
+    const char *command = "sudo gpuwhy rescue";
     if (plan->restart)
         command = "sudo gpuwhy rescue --dry-run";
-    else if (machine->in_container)
-        command = "sudo gpuwhy rescue";
+    else if (blocked->kind == RESCUE_KILL && scope->named.count && !machine->in_container)
+        command = command_to_kill(blocked->processes, arena);
     buf_printf(out, "    %s\n", machine->in_container ? command : sudo_expand_path(arena, command));
 }

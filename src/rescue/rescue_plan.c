@@ -131,7 +131,7 @@ static void plan_kills(struct planner *planner)
             continue;
         enum keep_reason keep_reason =
             was_named ? KEEP_NONE : leftover_keep_reason(planner->evidence, process);
-        if (keep_reason && (process->uid == scope->uid || scope->is_root)) {
+        if (keep_reason) {
             add_kept_process(planner, process, keep_reason);
             continue;
         }

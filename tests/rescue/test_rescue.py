@@ -197,6 +197,20 @@ def test_another_users_leftover_must_be_named(simulate_rescuable):
     assert (list(machine.ended()), machine.calls()) == (["child"], [])
 
 
+def test_the_admin_is_not_asked_to_kill_what_may_be_a_server(simulate_rescuable):
+    server = rank("server", 0, "user = grace", readings="load = 0")
+    said = simulate_rescuable("four-2080ti", USER + server).rescue(1, "--yes")
+    assert ("may be a server" in said, "A note to send" in said) == (True, False)
+
+
+def test_the_admin_is_asked_for_a_rescue_that_watches_before_it_kills(simulate_rescuable):
+    """Without root, it cannot be seen whether another user's process is writing."""
+    machine = simulate_rescuable("four-2080ti", USER + rank("rank", 0, "user = grace"))
+    assert machine.rescue(1, "--yes").endswith(("sudo gpuwhy rescue", f"{SUDO_GPUWHY} rescue"))
+    pid = str(machine.pids["rank"])
+    assert machine.rescue(1, "--yes", "--end", pid).endswith(f"rescue --end {pid}")
+
+
 def test_without_root_it_writes_to_the_admin(simulate_rescuable):
     machine = simulate_rescuable("ordinary-user")
     note = machine.rescue(1, "--yes").partition("A note to send to the admin")[2]
