@@ -56,6 +56,16 @@ static int replace_our_lines(struct arena *arena, const void *lines, struct erro
     return table.ours.len ? program_run(arena, ARGV("crontab", "-r"), NULL, NULL, error) : 0;
 }
 
+/* The same program may be running a job, which would get the signal too. Reading the command line
+ * cannot block, because only helpers call the driver. */
+static bool runs_record(const struct process *process)
+{
+    AUTO(buf_free) struct buf buf = {0};
+    struct str words = proc_read_file(process, "cmdline", &buf);
+    str_split(&words, '\0');
+    return str_is(str_split(&words, '\0'), "record");
+}
+
 /* A recorder is recognized by the directory of its program, because a replaced file has another
  * name. Its helpers have different process names, and exit with it. */
 static int stop_recorders(struct arena *arena, const void *dir, struct error *error)
@@ -71,7 +81,7 @@ static int stop_recorders(struct arena *arena, const void *dir, struct error *er
             continue;
         proc_add_stat(&process);
         if (!isnan(process.start_ticks) &&
-            str_starts(root_link(&buf, "/proc/%d/exe", pid), prefix) &&
+            str_starts(root_link(&buf, "/proc/%d/exe", pid), prefix) && runs_record(&process) &&
             kill_send(&process, SIGTERM, error) < 0)
             return fail_within(error, "cannot stop the recorder");
     }

@@ -288,11 +288,12 @@ def test_only_the_recorder_that_cron_started_is_stopped(user, flags):
     user.do("--method", "cron")
     recorder = user.add_process(f"{USER_PROGRAM} (deleted)")
     others = [user.add_process("/env/bin/gpuwhy"), user.add_process(USER_PROGRAM, uid=UID + 1)]
+    others.append(user.add_process(USER_PROGRAM, command="run -- python record"))
     user.do()
     assert recorder.poll() is None
     user.do(*flags)
     assert recorder.wait(10) == -signal.SIGTERM
-    assert [other.poll() for other in others] == [None, None]
+    assert [other.poll() for other in others] == [None] * 3
 
 
 @pytest.mark.skipif(not IS_ROOT, reason="only root sets a power limit")

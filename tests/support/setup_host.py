@@ -78,11 +78,12 @@ class Host:
         found = {f"/{path.relative_to(root)}" for path in root.rglob("*") if not path.is_dir()}
         return {name for name in found if not name.startswith(("/sim/", "/usr/bin/"))}
 
-    def add_process(self, program, uid=UID, name="gpuwhy"):
+    def add_process(self, program, uid=UID, name="gpuwhy", command="record --quiet"):
         child = subprocess.Popen(["sleep", "600"], user=UID if IS_ROOT else None)
         self.machine.children.append(child)
         self.write(f"/proc/{child.pid}/stat", f"{child.pid} ({name}) S{' 0' * 19}")
         self.write(f"/proc/{child.pid}/status", f"Name:\t{name}\nState:\tS\nUid:\t{uid}\t{uid}\n")
+        self.write(f"/proc/{child.pid}/cmdline", "\0".join([program, *command.split(), ""]))
         self.path(f"/proc/{child.pid}/exe").symlink_to(f"{self.machine.root}{program}")
         return child
 
