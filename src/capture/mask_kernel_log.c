@@ -3,13 +3,7 @@
  * their place and their time, which a report refers to. */
 #include "capture/masker.h"
 #include "collect/host/kernel_log.h"
-#include "parse/text/prefilter.h"
-
-static bool stop_at_any(void *context, unsigned tag)
-{
-    (void)context, (void)tag;
-    return true;
-}
+#include "collect/host/kernel_messages.h"
 
 static bool is_needed(const struct prefilter *known, struct str text)
 {
@@ -18,17 +12,13 @@ static bool is_needed(const struct prefilter *known, struct str text)
                   "pcieport|AER:)|\\[drm|^\\s*\\?? ?[\\w.]+\\+0x\\w+/0x"};
     if (log_is_sensitive(text))
         return false;
-    return pattern_in(&about_gpus, text) ||
-           prefilter_search(known, text, stop_at_any, NULL) < text.len;
+    return pattern_in(&about_gpus, text) || log_is_known(known, text);
 }
 
 void mask_kernel_log(struct masker *masker, struct str text, struct buf *out)
 {
     AUTO(free_pointer) struct prefilter *known = must_calloc(sizeof *known);
-    ARRAY_EACH(signature, signatures)
-        if (signature->origin == ORIGIN_KERNEL && signature->role != ROLE_BENIGN)
-            for (const char *const *literal = signature->literals; literal && *literal; literal++)
-                prefilter_add(known, *literal, 0);
+    log_add_known_literals(known);
 
     for (struct kernel_message message; kernel_log_next(&text, &message); buf_putc(out, '\n')) {
         buf_add(out, str_take(message.record, message.record.len - message.text.len));

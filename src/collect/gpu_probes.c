@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "collect/host/processes.h"
+#include "collect/host/stuck_helpers.h"
 #include "os/spawn.h"
 
 #define CONTEXT_TIMEOUT_S 0.5

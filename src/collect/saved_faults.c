@@ -11,7 +11,6 @@
 #include "os/safe_fs.h"
 #include "os/sysroot.h"
 #include "os/this_host.h"
-#include "os/timestamp_file.h"
 
 #define WRONG_RESULTS_FILE "wrong-results" /* a line for each GPU: its UUID, and what happened */
 #define GPUS_FILE "gpus"                   /* a line for each: its address */
@@ -136,28 +135,5 @@ void saved_faults_collect(struct evidence *evidence)
         struct gpu_id id = {.pci = pci_parse(str_split(&addresses, '\n')), .index = NO_INDEX};
         if (id.pci.known && !evidence_find_gpu(evidence, &id))
             *LIST_NEW(&evidence->arena, &evidence->machine->missing_gpus) = id.pci;
-    }
-}
-
-static struct path reset_time_path(struct pci gpu)
-{
-    char address[PCI_TEXT_BYTES];
-    return root_path("/run/gpuwhy.reset-%s", pci_print(gpu, address));
-}
-
-int reset_time_save(struct pci address, struct error *error)
-{
-    return timestamp_file_write(reset_time_path(address).text, host_time_now().uptime_s, error);
-}
-
-void reset_times_collect(struct evidence *evidence)
-{
-    LIST_EACH(gpu, evidence->gpus) {
-        if (!gpu->id.pci.known)
-            continue;
-        struct path path = reset_time_path(gpu->id.pci);
-        gpu->reset_s = fmax(
-            capture_number(path_name(str_of(path.text)).ptr, timestamp_file_read_s(path.text, 0)),
-            0);
     }
 }

@@ -20,8 +20,3 @@ int saved_faults_clear(struct error *error);
 void saved_faults_collect(struct evidence *evidence);
 void saved_faults_serve(void);
 void saved_faults_take(struct evidence *evidence, struct str line, bool is_from_root);
-
-/* When each GPU was last reset. The kernel log does not show it, so the Xid that led to a reset
- * would still count as a fault. Saving needs root, and lasts until the next boot. */
-int reset_time_save(struct pci address, struct error *error);
-void reset_times_collect(struct evidence *evidence);

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "collect/host/kernel_log.h"
+#include "collect/host/kernel_messages.h"
 #include "history/history_internal.h"
 #include "parse/formats/json_logs.h"
 #include "parse/scanner.h"

@@ -3,6 +3,7 @@
 #include "base/format.h"
 #include "base/utf8.h"
 #include "collect/host/kernel_log.h"
+#include "collect/host/kernel_messages.h"
 #include "history/history_internal.h"
 
 #define MAX_LOG_BYTES (256 * KIB)

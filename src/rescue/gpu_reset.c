@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "collect/collect.h"
+#include "collect/reset_times.h"
 #include "collect/sampler/recorder_pause.h"
 #include "collect/saved_faults.h"
 #include "os/sysroot.h"

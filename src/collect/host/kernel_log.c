@@ -6,7 +6,6 @@
 #include <math.h>
 
 #include "base/clock.h"
-#include "base/pattern.h"
 #include "os/fd.h"
 #include "os/program.h"
 #include "os/sysroot.h"
@@ -156,43 +155,4 @@ double collect_kernel_log_end_s(void)
     for (struct kernel_message message; kernel_log_next(&rest, &message);)
         end_s = fmax(end_s, message.stamp_s);
     return end_s;
-}
-
-bool log_says_sleep(struct str text)
-{
-    static struct pattern sleep = {
-        .source = "PM: (?:hibernation: )?(?:suspend|hibernation) entry|Suspending system|Entering "
-                  "sleep state|Performing sleep operation"};
-    return pattern_in(&sleep, text);
-}
-
-bool log_says_wake(struct str text)
-{
-    return str_has(text, "suspend exit") || str_has(text, "hibernation exit");
-}
-
-bool log_says_shutdown(struct str text)
-{
-    static struct pattern last_words = {
-        .source = "^reboot: (?:Restarting system|Power down|System halted)"};
-    return pattern_in(&last_words, text);
-}
-
-bool log_says_panic(struct str text)
-{
-    return str_starts(text, "Kernel panic - not syncing");
-}
-
-bool log_says_lockup(struct str text)
-{
-    static struct pattern stuck = {
-        .source = "soft lockup - CPU|[Hh]ard LOCKUP|rcu.* (?:self-)?detected stall"};
-    return pattern_in(&stuck, text);
-}
-
-/* Audit records contain the arguments of programs, and firewall records contain IP addresses. */
-bool log_is_sensitive(struct str text)
-{
-    return str_starts(text, "audit") || str_has(text, "ommand line:") ||
-           (str_has(text, "IN=") && str_has(text, " OUT="));
 }

@@ -39,14 +39,3 @@ double collect_kernel_log_end_s(void);
 /* Runs journalctl on the system's journal, and adds its output to `out`. `args` ends with NULL.
  * False if it did not finish by the deadline. */
 bool journal_gather(const char *const *args, double deadline_s, struct buf *out);
-
-/* Whether a message announces that the machine suspends or hibernates, or that it has resumed. */
-bool log_says_sleep(struct str text);
-bool log_says_wake(struct str text);
-/* Whether it is the kernel's last message at a shutdown, or its first at a panic. */
-bool log_says_shutdown(struct str text);
-bool log_says_panic(struct str text);
-/* Whether it reports a CPU that is stuck in the kernel. */
-bool log_says_lockup(struct str text);
-/* Whether it must not be stored, because it may hold a secret. */
-bool log_is_sensitive(struct str text);

@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 
 #include "collect/host/kernel_log.h"
+#include "collect/host/kernel_messages.h"
 #include "collect/sampler/sampler_internal.h"
 
 #define MAX_BYTES_AT_ONCE (256 * KIB)
@@ -12,17 +13,6 @@
 #define FIRST_RETRY_S 1.0
 #define LAST_RETRY_S 300.0
 
-static bool stop_at_first(void *unused, unsigned signature)
-{
-    (void)unused, (void)signature;
-    return true;
-}
-
-static bool is_known(const struct kernel_feed *feed, struct str text)
-{
-    return prefilter_search(&feed->literals, text, stop_at_first, NULL) < text.len;
-}
-
 /* Returns whether it should be written to disk at once. */
 static bool take_message(struct sampler *sampler, const struct kernel_message *message)
 {
@@ -32,7 +22,7 @@ static bool take_message(struct sampler *sampler, const struct kernel_message *m
     feed->newest_s = fmax(feed->newest_s, message->stamp_s);
     bool is_old =
         feed->is_backlog || (feed->fd < 0 && message->stamp_s < feed->started_s - BACKLOG_SLACK_S);
-    bool is_wanted = is_known(feed, message->text);
+    bool is_wanted = log_is_known(&feed->literals, message->text);
     if (log_is_sensitive(message->text) ||
         (is_old && (message->stamp_s < sampler->options.known_until_s ||
                     (!is_wanted && message->priority > ERROR_PRIORITY))))
@@ -109,11 +99,7 @@ void kernel_feed_start(struct sampler *sampler)
     feed->known = (struct rate_limit){.burst = 400, .every_s = 1};
     feed->others = (struct rate_limit){.burst = 600, .every_s = 1};
     feed->started_s = sampler->monotonic_s;
-    ARRAY_EACH(signature, signatures)
-        for (const char *const *literal = signature->literals; *literal; literal++)
-            if (signature->origin == ORIGIN_KERNEL && signature->role != ROLE_UNKNOWN &&
-                signature->role != ROLE_BENIGN)
-                prefilter_add(&feed->literals, *literal, 0);
+    log_add_known_literals(&feed->literals);
 
     struct stat status;
     feed->fd = kernel_log_open_device();
