@@ -144,7 +144,11 @@ def lab_server(stack: contextlib.ExitStack, changes: str = "") -> Any:
 
 
 def hang(stack: contextlib.ExitStack) -> Staging:
-    return lab_server(stack, "calls = sleep 0, block after 4 s"), ["BTab"] * 3, "no answer for 9 s"
+    return (
+        lab_server(stack, "calls = sleep 0, block after 4 s"),
+        ["BTab"] * 3,
+        "not responding for 9 s",
+    )
 
 
 def healthy(stack: contextlib.ExitStack) -> Staging:

@@ -129,8 +129,8 @@ bool load_helper_poll(struct load_helper *loader, double until_s)
 static size_t count_ready(const struct stage *stage)
 {
     size_t count = 0;
-    for (size_t i = 0; i < stage->gpu_count; i++)
-        count += stage->gpus[i].is_ready;
+    STAGE_GPU_EACH(gpu, stage)
+        count += gpu->is_ready;
     return count;
 }
 

@@ -52,7 +52,7 @@ void saved_faults_add_wrong_results(const struct stage *stage, struct evidence *
     AUTO(arena_free) struct arena scratch = {0};
     AUTO(buf_free) struct buf lines = {0};
     bool has_new = false;
-    for (const struct stage_gpu *gpu = stage->gpus; gpu < stage->gpus + stage->gpu_count; gpu++) {
+    STAGE_GPU_EACH(gpu, stage) {
         if (gpu->stage_error != STAGE_ERROR_WRONG || gpu->peer != NO_PEER)
             continue;
         if (!has_new)

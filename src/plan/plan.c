@@ -99,7 +99,7 @@ static void show_sentence(struct text_layout *layout, const char *label, const c
 static void show_lines(struct text_layout *layout, const char *prefix, const char *lines)
 {
     AUTO(arena_free) struct arena scratch = {0};
-    for (struct str rest = lines ? str_of(lines) : STR_EMPTY; rest.len;) {
+    for (struct str rest = str_or_empty(lines); rest.len;) {
         layout_move_to(layout, COMMAND_COLUMN);
         layout_write(layout, COLOR_PLAIN, prefix);
         layout_write(layout, COLOR_PLAIN, arena_copy(&scratch, str_split(&rest, '\n')));

@@ -66,9 +66,9 @@ bool is_unkillable(const struct process *process)
            (process->is_stuck && (process_waits_in_driver(process) || process->is_killed));
 }
 
-static bool is_hung_status(const struct driver_status *answer)
+static bool is_hung_status(const struct driver_status *status)
 {
-    return answer->kind == DRIVER_HUNG || answer->kind == DRIVER_STILL_HUNG;
+    return status->kind == DRIVER_HUNG || status->kind == DRIVER_STILL_HUNG;
 }
 
 /* Ignores processes that are stuck on something else, such as a disk. */

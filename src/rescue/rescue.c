@@ -265,11 +265,10 @@ static int take_step(struct rescue *rescue, const struct rescue_step *action, st
         return fail(error, "%s", rescue->done.len ? "nothing more was changed" : why.text);
     buf_printf(&rescue->done, "%s\n", what);
     mark_tried(rescue, action, has_failed);
-    if (has_failed) {
+    if (has_failed)
         print_paragraph(&rescue->out, "That failed: %s.", why.text);
-    } else {
+    else
         print_paragraph(&rescue->out, "Done. Checking again.");
-    }
     return flush(rescue, error);
 }
 

@@ -103,9 +103,7 @@ static void advise_on_kill(const struct rescue_step *action, struct plan *advice
         return;
     }
     if (action->obstacle == OBSTACLE_MAY_BE_WANTED) {
-        bool is_own = true;
-        LIST_EACH(process, action->processes)
-            is_own &= process->uid == geteuid();
+        bool is_own = !LIST_ANY(process, action->processes, process->uid != geteuid());
         plan_add_notice(advice, "These processes were not killed, because their job %s:",
                         keep_reason_describe(action->keep_reason))
             ->command = lines;

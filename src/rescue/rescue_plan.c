@@ -101,9 +101,8 @@ static bool is_on_chosen_gpu(const struct planner *planner, const struct process
 static void add_kept_process(struct planner *planner, const struct process *process,
                              enum keep_reason keep_reason)
 {
-    struct rescue_step *action = NULL;
-    LIST_EACH(known, planner->plan.steps)
-        action = known->keep_reason == keep_reason ? known : action;
+    struct rescue_step *action =
+        LIST_FIND(known, planner->plan.steps, known->keep_reason == keep_reason);
     if (!action) {
         action = LIST_NEW(planner->arena, &planner->plan.steps);
         *action = (struct rescue_step){RESCUE_KILL, .obstacle = OBSTACLE_MAY_BE_WANTED,
@@ -160,9 +159,8 @@ static struct rescue_step plan_reset(const struct planner *planner, const struct
     const struct rescue_scope *scope = planner->scope;
     struct rescue_step action =
         rescue_step_check(planner->evidence, gpu, planner->leaving, planner->arena);
-    bool was_tried = !gpu && scope->has_reloaded;
-    LIST_EACH(id, scope->reset)
-        was_tried |= gpu && gpu_id_same(id, &gpu->id);
+    bool was_tried =
+        gpu ? LIST_ANY(id, scope->reset, gpu_id_same(id, &gpu->id)) : scope->has_reloaded;
     if (!scope->is_root && !planner->evidence->machine->in_container &&
         !planner->evidence->machine->in_wsl)
         action.obstacle = OBSTACLE_NOT_ROOT;

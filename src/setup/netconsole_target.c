@@ -11,7 +11,7 @@
 #include "os/program.h"
 #include "os/sysroot.h"
 
-#define NEIGHBOUR_PATIENCE_S 5
+#define NEIGHBOUR_TIMEOUT_S 5
 #define POLL_S 0.2
 
 /* In the first line of what `ip` printed; or NULL. */
@@ -61,7 +61,7 @@ static void send_empty_packet(const struct address *to)
 static int find_mac(struct arena *arena, const struct route *route, const char **mac,
                     struct error *error)
 {
-    double deadline_s = clock_deadline_s(NEIGHBOUR_PATIENCE_S);
+    double deadline_s = clock_deadline_s(NEIGHBOUR_TIMEOUT_S);
     for (int asked = 0; asked < 2 || clock_monotonic_s() < deadline_s; asked++) {
         const char *output;
         if (program_run(arena,

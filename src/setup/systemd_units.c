@@ -14,7 +14,7 @@
 static const char system_order[] =
     "DefaultDependencies=no\n"
     "After=local-fs.target systemd-journald.socket systemd-modules-load.service\n"
-    "After=network.target\n" /* or a witness would not get its goodbye */
+    "After=network.target\n" /* or a witness would not hear of a clean stop */
     "Before=systemd-user-sessions.service slurmd.service docker.service containerd.service\n"
     "Before=shutdown.target\n"
     "Conflicts=shutdown.target\n";

@@ -13,7 +13,7 @@
 #define DRIVER_UNIT "gpuwhy-watchdog-driver.service"
 #define MIN_S 10
 #define MAX_S 600
-#define START_PATIENCE_S 10
+#define START_TIMEOUT_S 10
 #define POLL_S 0.1
 
 static bool file_is(const char *name, const char *text)
@@ -75,7 +75,7 @@ static int check_it_runs(struct arena *arena, const void *context, struct error 
 {
     (void)arena;
     (void)context;
-    for (double deadline_s = clock_deadline_s(START_PATIENCE_S); file_is("state", "inactive");
+    for (double deadline_s = clock_deadline_s(START_TIMEOUT_S); file_is("state", "inactive");
          clock_sleep(POLL_S))
         if (clock_monotonic_s() > deadline_s)
             return fail(error, "systemd did not start the watchdog; see journalctl -b _PID=1");

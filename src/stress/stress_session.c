@@ -138,8 +138,9 @@ static const char *describe_new_job(const struct stress_session *session, struct
         if (session->options.ignores_jobs && !is_under_test(&session->evidence.results, gpu))
             continue;
         int pid = gpu->lease.pid;
-        for (size_t i = 0; i < gpu->holder_count; i++)
-            pid = gpu->holders[i].computes ? gpu->holders[i].pid : pid;
+        HOLDER_EACH(holder, gpu)
+            if (holder->computes)
+                pid = holder->pid;
         if (pid)
             return arena_printf(arena, "process %d has started using GPU %d", pid, gpu->id.index);
         if (gpu_unowned_mib(gpu) > 0 && is_under_test(&session->evidence.results, gpu))

@@ -109,8 +109,7 @@ void nvml_read_holders(struct nvml_gpu *gpu)
 {
     unsigned is_partitioned = 0, pending_mode = 0;
     if (NVML_CALL(gpu, "nvmlDeviceGetMigMode", &is_partitioned, &pending_mode))
-        CHILD_QUEUE(reading_record, .thread = (int)child_thread_index(), .reading = GPU_MIG,
-                    .value = (int)is_partitioned);
+        backend_queue_reading(GPU_MIG, is_partitioned);
 
     gpu->device.has_holders = is_partitioned;
     gpu->device.holder_count = 0;

@@ -141,9 +141,7 @@ static double read_field(struct nvml_gpu *gpu, unsigned id)
 
 static void queue_field(struct nvml_gpu *gpu, unsigned id, enum reading reading, double scale)
 {
-    double value = read_field(gpu, id) * scale;
-    if (!isnan(value))
-        backend_queue_reading(reading, value);
+    backend_queue_reading(reading, read_field(gpu, id) * scale);
 }
 
 /* Driver 575 added these fields, and 580.82 swapped their ids with those of power smoothing. */

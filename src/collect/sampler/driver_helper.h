@@ -19,5 +19,5 @@
 
 void driver_query_serve(char **args);
 void driver_watch_serve(char **args);
-/* The arguments are a GPU's UUID and a number of seconds. */
+/* The arguments are a GPU's UUID, and the two times of collect_gpu_usage(). */
 void driver_usage_serve(char **args);

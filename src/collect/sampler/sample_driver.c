@@ -185,8 +185,7 @@ static void read_cuda_order(struct sampler *sampler)
             if (*gpu && pci_same_slot((*gpu)->id.pci, pci))
                 (*gpu)->latest[GPU_CUDA_ORDER] = device.number;
     }
-    if (sampler->cuda.helper.has_finished || sampler->cuda.helper.has_gone)
-        helper_abandon(&sampler->cuda.helper);
+    restartable_release_if_ended(&sampler->cuda);
 }
 
 void driver_sample(struct sampler *sampler)

@@ -56,8 +56,7 @@ void holders_take(struct sampler *sampler, struct tracked_gpu *gpu, struct holde
 void holders_send(struct sampler *sampler, struct tracked_gpu *gpu, bool sends_all)
 {
     size_t kept = 0;
-    for (size_t i = 0; i < gpu->holder_count; i++) {
-        struct tracked_holder *holder = &gpu->holders[i];
+    TRACKED_EACH(holder, gpu) {
         bool is_there = holder->presence != PRESENCE_LEFT;
         bool has_resized = fabs(holder->memory_mib - holder->sent_mib) >= MIN_CHANGE_MIB;
         bool has_changed = has_resized || holder->idleness.state != holder->sent_idle_state;
@@ -71,8 +70,7 @@ void holders_send(struct sampler *sampler, struct tracked_gpu *gpu, bool sends_a
 
 void holders_end_list(struct sampler *sampler, struct tracked_gpu *gpu)
 {
-    for (size_t i = 0; i < gpu->holder_count; i++) {
-        struct tracked_holder *holder = &gpu->holders[i];
+    TRACKED_EACH(holder, gpu) {
         if (!holder->is_listed)
             holder->presence = PRESENCE_LEFT;
         else if (sampler->hides_processes || root_has("/proc/%d", holder->pid))
@@ -88,12 +86,11 @@ void holders_end_list(struct sampler *sampler, struct tracked_gpu *gpu)
         holders_send(sampler, gpu, false);
 }
 
-static void count_gpu(struct sampler *sampler, const struct tracked_gpu *gpu, double seconds)
+static void count_gpu(struct sampler *sampler, struct tracked_gpu *gpu, double seconds)
 {
     double held_mib[MAX_USERS] = {0};
     uint64_t present = 0;
-    for (const struct tracked_holder *holder = gpu->holders;
-         holder < gpu->holders + gpu->holder_count; holder++) {
+    TRACKED_EACH(holder, gpu) {
         size_t user = 0;
         while (user < sampler->user_count && sampler->users[user].uid != holder->uid)
             user++;

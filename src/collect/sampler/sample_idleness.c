@@ -9,10 +9,6 @@
 /* In a longer span the helper was stopped or stuck, and may have missed work. */
 #define MAX_SPAN_S 30.0
 
-#define TRACKED_EACH(holder, gpu)                                                                  \
-    for (struct tracked_holder *holder = (gpu)->holders; /* NOLINT(bugprone-macro-parentheses) */  \
-         (holder) < (gpu)->holders + (gpu)->holder_count; (holder)++)
-
 void idleness_take_user(struct tracked_gpu *gpu, int pid)
 {
     TRACKED_EACH(holder, gpu)

@@ -1,6 +1,7 @@
 /* Sends the settings of the machine that are compared between boots. */
 #include "collect/sampler/sampler_internal.h"
 #include "os/sysroot.h"
+#include "os/this_host.h"
 
 static void send_setting(struct sampler *sampler, const char *name, struct str value)
 {
@@ -35,8 +36,7 @@ void settings_send(struct sampler *sampler)
     send_setting(sampler, SETTING_KERNEL_OPTIONS, options.len ? buf_str(&options) : str_of("none"));
 
     /* Rounded, because each kernel reserves a different amount. */
-    double ram_gib =
-        str_number(value_of_key(root_read(&buf, "/proc/meminfo"), "MemTotal")) / (double)MIB;
+    double ram_gib = host_meminfo_mib("MemTotal") / 1024;
     if (ram_gib > 0)
         send_setting(sampler, "RAM",
                      str_of(arena_printf(&scratch, "%.0f GiB",

@@ -22,6 +22,5 @@ void witnesses_sample(struct sampler *sampler)
     for (struct entry entry = {.at = sampler->now}; restartable_next(bmc, &entry.record);)
         if (entry.record.type == ENTRY_BMC_EVENT || entry.record.type == ENTRY_BMC_POWER)
             sink_give(sampler->sink, &entry);
-    if (bmc->helper.has_finished || bmc->helper.has_gone)
-        helper_abandon(&bmc->helper);
+    restartable_release_if_ended(bmc);
 }

@@ -84,6 +84,12 @@ bool restartable_next(struct restartable_helper *helper, struct record *record)
     return helper->helper.pid && helper_next(&helper->helper, 0, 0, record);
 }
 
+void restartable_release_if_ended(struct restartable_helper *helper)
+{
+    if (helper->helper.has_finished || helper->helper.has_gone)
+        helper_abandon(&helper->helper);
+}
+
 static void read_clocks(struct sampler *sampler)
 {
     struct boot_time before = sampler->now;
@@ -139,8 +145,7 @@ static void sample_disk_space(struct sampler *sampler)
         batch_add(&sampler->host, HOST_READING_OF_SPACE(space.disk_use) + 1, uptime_s,
                   space.total_mib);
     }
-    if (helper->helper.has_finished || helper->helper.has_gone)
-        helper_abandon(&helper->helper);
+    restartable_release_if_ended(helper);
     if (restartable_start(sampler, helper, HELPER_DISK_SPACE))
         helper->due_s = sampler->monotonic_s + DISK_SPACE_EVERY_S;
 }

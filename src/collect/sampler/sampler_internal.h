@@ -59,6 +59,10 @@ struct tracked_gpu {
     struct tracked_holder holders[GPU_MAX_HOLDERS];
 };
 
+#define TRACKED_EACH(holder, gpu)                                                                  \
+    for (struct tracked_holder *holder = (gpu)->holders; /* NOLINT(bugprone-macro-parentheses) */  \
+         (holder) < (gpu)->holders + (gpu)->holder_count; (holder)++)
+
 /* A helper that is started many times, but never while the previous process still exists. */
 struct restartable_helper {
     struct helper helper;
@@ -119,6 +123,7 @@ bool restartable_start(struct sampler *sampler, struct restartable_helper *helpe
                        enum helper_kind kind);
 /* The next record that has already arrived. */
 bool restartable_next(struct restartable_helper *helper, struct record *record);
+void restartable_release_if_ended(struct restartable_helper *helper);
 void sampler_send_gap(struct sampler *sampler, enum gap_kind kind, double seconds,
                       const char *text);
 void sampler_send_batch(struct sampler *sampler, struct batch *batch, double source);

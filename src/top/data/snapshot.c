@@ -63,9 +63,8 @@ void snapshot_add_holders(struct snapshot *snapshot, const struct evidence *evid
 
 void snapshot_add_finding(struct snapshot *snapshot, struct snapshot_finding finding)
 {
-    LIST_EACH(known, snapshot->findings)
-        if (str_equal(known->title, finding.title))
-            return;
+    if (LIST_ANY(known, snapshot->findings, str_equal(known->title, finding.title)))
+        return;
     struct str *texts[] = {&finding.id, &finding.title, &finding.suspect, &finding.advice};
     ARRAY_EACH(text, texts)
         (*text)->ptr = (*text)->len ? arena_copy(&snapshot->arena, **text) : "";
