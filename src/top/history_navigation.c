@@ -57,7 +57,7 @@ static void on_index(void *context, struct str records)
     struct navigation *navigation = context;
     if (records.len)
         history_index_receive(&navigation->index, records);
-    if (navigation->index.error && !navigation->view->is_asking)
+    if (navigation->index.error)
         view_set_message(navigation->view, "%s", navigation->index.error);
     navigation->indexed_s = clock_monotonic_s();
     navigation->request.is_foreign = navigation->index.foreign_host != NULL;

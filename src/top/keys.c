@@ -28,9 +28,9 @@ static void ask_to_kill(struct top_state *state)
                          selected->pid, selected->user.ptr);
     } else {
         state->to_kill = (struct process){selected->pid, .start_ticks = selected->start_ticks};
-        view->is_asking = true;
         view_set_message(view, "Kill %d? y: SIGTERM, K: SIGKILL, n: no.  %s", selected->pid,
                          selected->command.ptr);
+        view->is_asking = true;
     }
 }
 

@@ -232,6 +232,20 @@ def test_it_ends_ones_own_process_only_after_a_yes(simulate_recorded, open_pane)
     wait_for(lambda: not is_alive(pid))
 
 
+@pytest.mark.clock_speed(4)
+def test_no_message_replaces_the_question(simulate_recorded, open_pane):
+    machine = simulate_recorded("four-2080ti", "[process mine]\nholds = 0:900")
+    make_own(machine, machine.pids["mine"])
+    pane = open_pane(machine)
+    pane.start_top()
+    pane.wait_for(r"python train\.py")
+    machine.sleep(12)  # so that a move must wait for the history to be read again
+    pane.press("Down", "Left", "k")
+    pane.wait_until(lambda screen: "Kill " in screen and "loading" not in screen)
+    pane.press("n", "Left")
+    pane.wait_for("Nothing is recorded")
+
+
 def test_it_will_not_end_the_process_of_another_user(top):
     other = "ada" if os.getuid() != 1000 else "grace"
     pane = top("eight-healthy", f"[process rank0]\nuser = {other}")

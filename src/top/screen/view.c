@@ -8,6 +8,8 @@ const double zoom_steps_s[ZOOM_COUNT] = {1, 5, 30, SUMMARY_PERIOD_S};
 
 void view_set_message(struct view *view, const char *format, ...)
 {
+    if (view->is_asking)
+        return;
     va_list args;
     va_start(args, format);
     vsnprintf(view->message, sizeof view->message, format, args);

@@ -41,6 +41,7 @@ struct view {
     char message[600]; /* a question or a notice, shown instead of the key hints; or empty */
 };
 
+/* Does nothing while a question is shown, because the next key answers that. */
 void view_set_message(struct view *view, const char *format, ...) PRINTF_LIKE(2);
 /* Puts the snapshot's processes in the selected order. */
 void view_sort(struct view *view);
