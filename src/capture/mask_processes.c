@@ -60,7 +60,10 @@ void mask_command_line(struct masker *masker, struct str text, struct buf *out)
     struct arena *arena = &masker->mask.arena;
     AUTO(buf_free) struct buf command = {0};
     struct str rest = str_take(text, 4 * KIB);
-    buf_add(&command, str_split(&rest, '\0')); /* a title may have all the words in it */
+    struct str first = str_split(&rest, '\0');
+    /* A title has all the words in it. Otherwise a space is part of the program's path. */
+    bool is_path = str_starts(first, "/") && !str_has(first, " -") && rest.len && rest.ptr[0];
+    buf_add(&command, is_path ? path_name(first) : first);
     while (rest.len) {
         buf_putc(&command, ' ');
         buf_add_shell_word(&command, arena_copy(arena, str_split(&rest, '\0')));

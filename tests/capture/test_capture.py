@@ -106,6 +106,18 @@ def test_a_command_keeps_only_its_shape(simulate, path):
     assert re.fullmatch("[0-9a-f]{12}", holder["container"])
 
 
+@pytest.mark.parametrize(
+    "command",
+    ["/mnt/c/Users/Augusta Lovelace/bin/python\0a.py\0", "/env/python /srv/a.py\0\0\0"],
+    ids=["a path with a space", "a title"],
+)
+def test_a_programs_directory_is_left_out(simulate, path, command):
+    machine = simulate("four-2080ti", "[process job]\nholds = 0:900")
+    machine.write(f"/proc/{machine.pids['job']}/cmdline", command)
+    (holder,) = capture_and_replay(machine, path)["gpus"][0]["holders"]
+    assert holder["command"].split()[:2] == ["python", "a.py"]
+
+
 def test_a_uuid_is_the_same_everywhere_but_differs_between_captures(simulate, path):
     uuid = "GPU-00000001-0000-4000-8000-5e6f7a8b9c0d"
     saved = f"[files]\n/var/lib/gpuwhy/wrong-results = {uuid} in a burn, on Monday"
