@@ -7,6 +7,8 @@
 
 /* Between SIGTERM and SIGKILL, for a process that is not writing. */
 #define SIGTERM_GRACE_S 5.0
+/* How long a job may take to save a checkpoint before it is killed. */
+#define MAX_SAVE_S 1800.0
 
 struct process_list {
     const struct process **items;

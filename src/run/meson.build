@@ -52,6 +52,7 @@ sources += files(
   'supervisor/guard_watch.c',
   'supervisor/hang_detect.c',
   'supervisor/job_exit.c',
+  'supervisor/job_kill.c',
   'supervisor/job_setup.c',
   'supervisor/job_start.c',
   'supervisor/job_tick.c',

@@ -12,7 +12,6 @@
 #include "run/retry/resume.h"
 #include "run/retry/retry_policy.h"
 
-#define KILL_LIMIT_S 1800.0 /* for one that is still saving */
 #define FREE_MEMORY_TIMEOUT_S 60.0
 #define RECHECK_S 1.0
 
@@ -32,7 +31,7 @@ static int kill_survivors(const struct attempt_end *end, struct error *error)
             LIST_APPEND(&tree.arena, &survivors, &process->base);
     int result = survivors.count
                      ? kill_processes((struct process_list){survivors.items, survivors.count},
-                                      &(struct time_limit){KILL_LIMIT_S}, error)
+                                      &(struct time_limit){MAX_SAVE_S}, error)
                      : 0;
     while (waitpid(-1, NULL, WNOHANG) > 0)
         continue;

@@ -7,7 +7,6 @@
 /* A trainer first finishes its step. */
 #define START_TIMEOUT_S 30.0
 #define QUIET_S 5.0
-#define MAX_SAVE_S 1800.0
 #define RESCAN_S 0.2
 #define SAVING_BYTES 4096 /* in one scan; less is a line of output */
 

@@ -139,6 +139,8 @@ void kernel_probe_remove_files(const struct supervisor *supervisor);
 void job_exit_explain(struct supervisor *supervisor);
 /* For a job that exited with 0: warns of what a longer run would suffer from. */
 void job_exit_warn(struct supervisor *supervisor);
+
+/* job_kill.c */
 /* Kills all the job's processes except daemons. `what` names the job in the message. */
 void job_kill(struct supervisor *supervisor, const char *what);
 /* Kills the job's idle leftovers. If it has leftovers, checking them takes some seconds. */
