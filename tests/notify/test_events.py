@@ -108,3 +108,12 @@ def test_a_clean_reboot_is_not_announced(machine, server):
     machine.reboot(clean=True)
     machine.record(1, "--notify", server.url, ends_by=signal.SIGTERM)
     assert server.requests == []
+
+
+@pytest.mark.parametrize("flags", [(), ("--checkpoint-signal", "TERM")])
+def test_a_hung_job_that_exits_with_0_when_it_is_killed_has_not_succeeded(machine, server, flags):
+    job = python(machine, "signal.signal(signal.SIGTERM, lambda *_: os._exit(0)); time.sleep(600)")
+    done = run(machine, *LEASED, "--hang-after", "3.5", "--kill-on-hang", *flags, "--notify", server.url, *job)  # fmt: skip
+    [end] = [post.json() for post in server.received(2) if post.json()["event"] == "end"]
+    assert (done.returncode, end["finding"], "succeeded" in end["text"]) == (0, "job-hang", False)
+    assert machine.history()["runs"][0]["verdict"] == "job-hang"

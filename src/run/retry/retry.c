@@ -133,10 +133,12 @@ int retry_run(const struct retry_options *options, struct relay_options *relay,
     struct job_input input = job_input_note();
     for (int attempt = 1;; attempt++) {
         int status = run_attempt(attempt, resume_command(&resume), relay, supervisor, &end);
+        if (!options->retries)
+            return status;
         /* A job may exit with 0 when gpuwhy stops it. */
         if (status == 0 && end.was_stopped)
             status = 128 + SIGTERM;
-        if (status == 0 || !options->retries ||
+        if (status == 0 ||
             !prepare_retry(options, supervisor, &resume, &input, &counts, &end, status))
             return status;
         dup2(stdout_fd, STDOUT_FILENO);

@@ -187,9 +187,7 @@ void hang_detect_tick(struct supervisor *supervisor)
     if (hang->state == HANG_KILL_DUE) {
         hang->state = HANG_WATCHING;
         supervisor->shared->end.has_hung = true;
-        if (checkpoint_signal_send(supervisor))
-            checkpoint_signal_await(supervisor);
-        job_kill(supervisor, "the hung job");
+        job_kill(supervisor, "the hung job", true);
     } else if (hang->state == HANG_ASKING_RANKS) {
         if (stacks_receive(&hang->stacks, 0)) {
             store_stacks(supervisor);

@@ -94,9 +94,12 @@ static void kill_and_report(struct supervisor *supervisor, struct kill_list *to_
     arena_free(&to_kill->arena);
 }
 
-void job_kill(struct supervisor *supervisor, const char *what)
+void job_kill(struct supervisor *supervisor, const char *what, bool asks_to_save)
 {
+    /* First, because a job may save and exit with 0 at once. */
     __atomic_store_n(&supervisor->shared->end.was_stopped, true, __ATOMIC_RELEASE);
+    if (asks_to_save && checkpoint_signal_send(supervisor))
+        checkpoint_signal_await(supervisor);
     kill_and_report(supervisor, &(struct kill_list){.includes_all = true}, what);
 }
 

@@ -55,7 +55,7 @@ void nan_watch_tick(struct supervisor *supervisor)
     /* It is not asked to save, because that checkpoint would be the newest, and useless. */
     supervisor->shared->end.is_diverged = true;
     supervisor_set_verdict(supervisor, finding);
-    job_kill(supervisor, "the job, for its loss of NaN");
+    job_kill(supervisor, "the job, for its loss of NaN", false);
 }
 
 void nan_watch_finish(struct supervisor *supervisor)

@@ -235,7 +235,8 @@ static void finish_job(struct supervisor *supervisor)
     }
     supervisor_scan(supervisor);
 
-    if (run->status > 0 || run->guard_stop.cause) {
+    if (run->status > 0 || run->guard_stop.cause ||
+        (run->status == 0 && supervisor->shared->end.was_stopped)) {
         if (supervisor->shared->end.is_diverged)
             nan_watch_finish(supervisor);
         else

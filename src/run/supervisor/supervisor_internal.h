@@ -142,7 +142,7 @@ void job_exit_warn(struct supervisor *supervisor);
 
 /* job_kill.c */
 /* Kills all the job's processes except daemons. `what` names the job in the message. */
-void job_kill(struct supervisor *supervisor, const char *what);
+void job_kill(struct supervisor *supervisor, const char *what, bool asks_to_save);
 /* Kills the job's idle leftovers. If it has leftovers, checking them takes some seconds. */
 void job_kill_leftovers(struct supervisor *supervisor);
 /* Lists the processes that are still running, and returns whether there are any. */
