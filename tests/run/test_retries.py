@@ -225,6 +225,22 @@ def test_a_job_is_asked_to_save_only_if_it_handles_the_signal(machine, handles):
     assert ("has no handler" in done.stderr) != handles
 
 
+@pytest.mark.clock_speed(10)
+def test_a_job_that_saved_for_a_fault_is_asked_again_before_it_is_killed(machine):
+    source = f"""
+        import simjob
+        signal.signal(signal.SIGUSR1, lambda *_: open("saves", "a").write("saved\\n"))
+        simjob.hold(0); time.sleep(3 / SPEED)
+        simjob.log_kernel({xid(79, "GPU has fallen off the bus.", "0000:41:00")!r})
+        while not os.path.exists("saves"): print("working"); time.sleep(1 / SPEED)
+        for _ in range(40): print("working"); time.sleep(1 / SPEED)
+        time.sleep(600)
+    """
+    flags = ("--gpus", "0", "--hang-after", "8", "--kill-on-hang", "--checkpoint-signal", "USR1")
+    done = run(machine, *flags, *python(machine, source))
+    assert (done.returncode, machine.path("/saves").read_text()) == (143, "saved\n" * 2)
+
+
 @pytest.mark.parametrize(
     ("flags", "words"),
     [

@@ -36,27 +36,42 @@ static bool is_launcher(const struct process_tree *tree, const struct job_proces
                         has_own_handler(tree, child, number));
 }
 
-bool checkpoint_signal_send(struct supervisor *supervisor)
+static bool ask(struct supervisor *supervisor)
 {
     int number = supervisor->options->checkpoint_signal;
-    if (!number || supervisor->asked_to_save_s > 0)
+    if (!number)
         return false;
-    supervisor->asked_to_save_s = clock_monotonic_s();
-    supervisor->save_ends_s = supervisor->asked_to_save_s + START_TIMEOUT_S;
+    supervisor->has_tried_checkpoint_signal = true;
     supervisor_scan(supervisor);
     const struct process_tree *tree = &supervisor->tree;
     size_t count = 0;
     LIST_EACH(process, tree->processes)
         if (has_own_handler(tree, process, number) && !is_launcher(tree, process, number))
             count += kill_send(&process->base, number, &(struct error){0}) == 0;
-    if (count)
-        supervisor_print(supervisor, "asked the job to save a checkpoint (%s)", strsignal(number));
-    else
+    if (!count) {
         supervisor_print(
             supervisor,
             "the job was not asked to save, because it has no handler for that signal (%s)",
             strsignal(number));
-    return count > 0;
+        return false;
+    }
+    supervisor->asked_to_save_s = clock_monotonic_s();
+    supervisor->save_ends_s = supervisor->asked_to_save_s + START_TIMEOUT_S;
+    supervisor_print(supervisor, "asked the job to save a checkpoint (%s)", strsignal(number));
+    return true;
+}
+
+void checkpoint_signal_on_fault(struct supervisor *supervisor)
+{
+    if (!supervisor->has_tried_checkpoint_signal)
+        ask(supervisor);
+}
+
+/* A second signal could interrupt a save that is under way. */
+bool checkpoint_signal_send(struct supervisor *supervisor)
+{
+    return (supervisor->asked_to_save_s > 0 && checkpoint_signal_is_saving(supervisor)) ||
+           ask(supervisor);
 }
 
 bool checkpoint_signal_is_saving(struct supervisor *supervisor)

@@ -56,6 +56,7 @@ struct supervisor {
     struct secrets secrets; /* of its command and its environment */
     double oom_kills, oom_kill_s;
     double asked_to_save_s, save_ends_s; /* on the monotonic clock, or 0 */
+    bool has_tried_checkpoint_signal;
     bool has_failed;
     bool has_made_python_path;
     LIST(const char) reported_at_start, reported; /* findings' ids */
@@ -119,9 +120,11 @@ void probe_inbox_receive(struct supervisor *supervisor);
  * verdict. */
 void nan_watch_tick(struct supervisor *supervisor);
 void nan_watch_finish(struct supervisor *supervisor);
-/* checkpoint_signal.c. The first returns whether any process was asked, which is done once at most.
- * After that, the second is true until the job has saved or does not seem to begin, and the third
- * waits that long. */
+/* checkpoint_signal.c */
+/* For a fault that the job may survive. It asks only a job that has never been asked. */
+void checkpoint_signal_on_fault(struct supervisor *supervisor);
+/* Before the job is stopped. The first returns whether it has been asked. After that, the second is
+ * true until the job has saved or does not seem to begin, and the third waits that long. */
 bool checkpoint_signal_send(struct supervisor *supervisor);
 bool checkpoint_signal_is_saving(struct supervisor *supervisor);
 void checkpoint_signal_await(struct supervisor *supervisor);
