@@ -182,6 +182,19 @@ if attempt == 1:
     assert not is_alive(int(machine.path("/child").read_text()))
 
 
+def test_the_next_attempt_waits_for_a_long_save_that_outlasts_its_launcher(machine):
+    """The relay's usual wait for the supervisor is 40 real seconds."""
+    source = """
+def save_slowly(*_):
+    for _ in range(450): open("part", "ab").write(bytes(9999)); time.sleep(0.1)
+    save(1); os._exit(0)
+if attempt == 1: signal.signal(signal.SIGTERM, save_slowly); time.sleep(600)
+"""
+    launcher = ["sh", "-c", '"$@"; exit', "sh", *python(machine, JOB + source)]
+    done = run(machine, "--retries", "1", "--hang-after", "8", *RESUME, *launcher)
+    assert done.stdout.splitlines() == ["1", "2 --from ./step-1.safetensors --note a b"]
+
+
 def test_after_a_gpus_fault_the_job_gets_a_healthy_one_and_its_own_variables(machine):
     source = f"""
 import simjob; print(os.environ.get("CUDA_VISIBLE_DEVICES"), os.environ.get("PYTHONPATH"))

@@ -388,6 +388,21 @@ static double timeout_for_supervisor_s(const struct relay *relay)
     return SUCCESS_TIMEOUT_S;
 }
 
+/* A launcher may exit long before its ranks have saved. If we went on then, a scheduler would kill
+ * them, or the next attempt would start beside them. So the timeout starts again. */
+static void wait_for_verdict(struct relay *relay)
+{
+    double timeout_s = timeout_for_supervisor_s(relay);
+    relay->deadline_s = clock_deadline_s(timeout_s);
+    while (!relay->supervisor_is_done && !relay->supervisor_is_stopped && !relay->interruption) {
+        if (handle_next_event(relay))
+            continue;
+        if (!__atomic_exchange_n(&relay->shared->saw_saving, false, __ATOMIC_RELAXED))
+            return;
+        relay->deadline_s = clock_deadline_s(timeout_s);
+    }
+}
+
 static int wait_for_job(struct relay *relay)
 {
     relay->deadline_s = INFINITY;
@@ -407,10 +422,7 @@ static int wait_for_job(struct relay *relay)
 
     message_send(relay->socket_fd, MESSAGE_ENDED, str_of(arena_printf(&relay->arena, "%d", status)),
                  -1);
-    relay->deadline_s = clock_deadline_s(timeout_for_supervisor_s(relay));
-    while (!relay->supervisor_is_done && !relay->supervisor_is_stopped && !relay->interruption &&
-           handle_next_event(relay))
-        continue;
+    wait_for_verdict(relay);
     return status;
 }
 

@@ -43,6 +43,7 @@ struct attempt_end {
 
 struct relay_shared {
     bool announces_end; /* set by the supervisor, which then needs longer after a success */
+    bool saw_saving; /* set by the supervisor while a job that it is stopping writes; see relay.c */
     pid_t relay_pid, job_pid;
     uint64_t output_bytes; /* in total; the last of them are in the ring buffer `tail` */
     int is_blocked[2];     /* for each stream: its reader is not taking what the job wrote */

@@ -87,7 +87,8 @@ bool checkpoint_signal_is_saving(struct supervisor *supervisor)
 
 void checkpoint_signal_await(struct supervisor *supervisor)
 {
-    do
+    do {
+        __atomic_store_n(&supervisor->shared->saw_saving, true, __ATOMIC_RELAXED);
         clock_sleep(RESCAN_S);
-    while (checkpoint_signal_is_saving(supervisor));
+    } while (checkpoint_signal_is_saving(supervisor));
 }

@@ -57,8 +57,10 @@ static void signal_until_gone(struct supervisor *supervisor, struct kill_list *t
          signal_round(supervisor, to_kill, signal_number, signals_all, &is_writing) &&
          clock_monotonic_s() < deadline_s;
          signals_all = is_writing = false) {
-        if (is_writing && signal_number == SIGTERM)
+        if (is_writing && signal_number == SIGTERM) {
             deadline_s = fmin(clock_monotonic_s() + timeout_s, started_s + MAX_SAVE_S);
+            __atomic_store_n(&supervisor->shared->saw_saving, true, __ATOMIC_RELAXED);
+        }
         clock_sleep(RESCAN_S);
     }
 }
