@@ -28,3 +28,14 @@ def test_nothing_that_is_shared_has_them(machine, server, failure, kept):
     shared.append(machine.run("history", "--format", "html").stdout)
     assert kept in shared[0]
     assert [text for text in shared if "hunter2" in text or "swordfish" in text] == []
+
+
+def test_an_error_that_repeats_a_known_secret_is_masked_for_a_command_and_in_markdown(machine):
+    job = python(
+        machine, "raise ValueError(f\"refused {sys.argv[2]} and {os.environ['MY_TOKEN']}\")"
+    )
+    hook = f"--on-finding=cat >{machine.path('/hook')}"
+    done = run(machine, "--format=markdown", hook, *job, "--token", "swordfish", env={"MY_TOKEN": "sailfish"})  # fmt: skip
+    markdown = done.stderr.split("refused swordfish and sailfish\n", 1)[1]
+    for text in (markdown, machine.path("/hook").read_text()):
+        assert "refused TOKEN and TOKEN" in text and "fish" not in text

@@ -49,6 +49,7 @@ void supervisor_report(struct supervisor *supervisor, struct report *report)
     if (supervisor->runs_fd >= 0 &&
         (supervisor->run.has_ended || report_reaches(report, SEVERITY_FAULT)))
         report->run_id = run_id(&supervisor->run, &report->arena);
+    report->secrets = &supervisor->secrets;
     if (hook_start(&supervisor->hook, report, &error) < 0)
         supervisor_print(supervisor, "--on-finding was not run: %s", error.text);
     announce_finding(supervisor, report);
