@@ -65,6 +65,12 @@ static bool is_private_group(gid_t gid)
     return true;
 }
 
+bool safe_others_can_write(const struct stat *status)
+{
+    return (status->st_mode & S_IWOTH) ||
+           ((status->st_mode & S_IWGRP) && !is_private_group(status->st_gid));
+}
+
 /* Whoever controls a parent of the home directory controls the account anyway. On NFS, those
  * directories often appear to belong to "nobody". */
 static bool leads_to_home(struct walk *walk)
@@ -89,10 +95,8 @@ static int check_entry(const struct walk *walk, bool is_last, struct error *erro
     if (walk->ends_in_file && is_last && !S_ISREG(mode))
         return fail(error, "%s is not a regular file", walk->path);
 
-    bool is_shared =
-        (mode & S_IWOTH) || ((mode & S_IWGRP) && !is_private_group(walk->status.st_gid));
     /* In a sticky directory, others cannot replace the next entry, whose owner is checked too. */
-    if (is_shared && (is_last || !(mode & S_ISVTX)))
+    if (safe_others_can_write(&walk->status) && (is_last || !(mode & S_ISVTX)))
         return fail(error, "other users can write to %s, and could replace files in it%s",
                     walk->path, mode & S_ISVTX ? "" : "; fix that with chmod go-w");
     return 0;

@@ -1,7 +1,7 @@
 /* File operations that another user cannot redirect, with a link or by replacing a directory. */
 #pragma once
 
-#include <sys/types.h>
+#include <sys/stat.h>
 
 #include "base/arena.h"
 #include "base/error.h"
@@ -14,6 +14,9 @@ int safe_check_dir(struct arena *arena, const char *top, const char *dir, const 
                    struct error *error);
 /* The same for a regular file on the machine, which must exist. */
 int safe_check_file(const char *path, struct error *error);
+
+/* Whether its mode lets other users write to it. It may look up the group, and so block. */
+bool safe_others_can_write(const struct stat *status);
 
 /* Creates the directory and its parents where they are missing, durably, and returns a descriptor.
  * Its checks are weaker than safe_check_dir()'s. It fails if the directory itself belongs to

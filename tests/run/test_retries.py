@@ -226,6 +226,15 @@ def test_a_diverged_job_is_stopped_with_that_verdict(machine):
     assert machine.explain()["findings"][0]["id"] == "job-nan-loss"
 
 
+@pytest.mark.clock_speed(10)
+def test_nan_in_a_file_that_others_may_write_stops_no_job(machine):
+    job = python(machine, "for n in range(80): print(f'step {n} loss: {0.5 if n < 3 else \"nan\"}'); time.sleep(1 / SPEED)")  # fmt: skip
+    with machine.path("/log").open("w") as log:
+        os.chmod(log.fileno(), 0o666)
+        done = run(machine, "--stop-on-nan", *job, stdout=log)
+    assert done.returncode == 0 and "the job was not stopped" in done.stderr
+
+
 @pytest.mark.parametrize("handles", [True, False])
 def test_a_job_is_asked_to_save_only_if_it_handles_the_signal(machine, handles):
     source = f"""

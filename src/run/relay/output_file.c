@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "os/safe_fs.h"
 #include "run/relay/relay_shared.h"
 
 static off_t job_offset(const struct output_file *file)
@@ -24,7 +25,7 @@ void output_file_open(struct output_file *file, int fd, int other_fd)
         .writers = {fd, other_fd},
         .reader = open(path, O_RDONLY | O_CLOEXEC),
         .appends = fcntl(fd, F_GETFL) & O_APPEND,
-        .is_shared = status.st_uid != geteuid() || (status.st_mode & (S_IWGRP | S_IWOTH)),
+        .is_shared = status.st_uid != geteuid() || safe_others_can_write(&status),
     };
     file->written = job_offset(file);
     file->read_to = file->appends ? status.st_size : file->written;

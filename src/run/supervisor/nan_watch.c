@@ -52,6 +52,12 @@ void nan_watch_tick(struct supervisor *supervisor)
     report_nan_loss(supervisor, &single);
     if (!supervisor->options->stops_on_nan)
         return;
+    if (supervisor->shared->output_is_shared &&
+        !supervisor_evidence(supervisor)->probes.nan_losses.count) {
+        supervisor_print(supervisor, "the job was not stopped, because only its output shows NaN, "
+                                     "and other users can write to that file");
+        return;
+    }
     /* It is not asked to save, because that checkpoint would be the newest, and useless. */
     supervisor->shared->end.is_diverged = true;
     supervisor_set_verdict(supervisor, finding);
