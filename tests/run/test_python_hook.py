@@ -46,6 +46,7 @@ STARTS = {
     "posix_spawn": "subprocess.run([sys.executable, 'child.py'], close_fds=False)",
     "a shell": "subprocess.run('python3 child.py; true', shell=True)",
     "exec": "os.fork() or os.execvp('python3', ['python3', 'child.py'])",
+    "exec with a keyword": "os.fork() or os.execve(sys.executable, ['python3', 'child.py'], env={})",
 }
 
 
@@ -79,6 +80,12 @@ def test_no_hook_leaves_python_alone(machine):
     job = python(machine, "print(len(os.listdir('/proc/self/task')), b'PYTHONPATH' in open('/proc/self/environ', 'rb').read())")  # fmt: skip
     assert run(machine, *LEASED, *job).stdout == "2 True\n"
     assert run(machine, *LEASED, "--no-hook", *job).stdout == "1 False\n"
+
+
+def test_a_very_long_pythonpath_reaches_the_job_whole(machine):
+    path = ":".join(f"/nix/store/{n:060}" for n in range(600))
+    job = python(machine, "print(os.environ['PYTHONPATH'])")
+    assert run(machine, *LEASED, *job, env={"PYTHONPATH": path}).stdout == path + "\n"
 
 
 def test_a_process_with_no_handler_is_never_signalled(machine):

@@ -234,11 +234,13 @@ class Children:
 
     def wrap_call(self, call: "Any") -> "Any":
         def hooked(*args: "Any", **options: "Any") -> "Any":
-            variables = len(args) > 1 and self.environment(args[1], (*args, None)[2])
+            others = dict(options)
+            given = args[2] if len(args) > 2 else others.pop("env", None)
+            variables = len(args) > 1 and self.environment(args[1], given)
             try:
                 if variables:
                     with_variables = posix.execve if call is posix.execv else call
-                    return with_variables(args[0], args[1], variables, **options)
+                    return with_variables(args[0], args[1], variables, **others)
             except OSError:
                 pass  # nothing was started, and the job's own call gives the job's own error
             try:

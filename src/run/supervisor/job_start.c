@@ -107,7 +107,8 @@ static void set_hook(struct supervisor *supervisor)
     struct assignments set =
         python_hook_prepare(options->argv, dir, supervisor->name, &supervisor->arena);
     const char *socket_name = NULL;
-    if (set.list.count)
+    /* The relay would get a longer one in parts. */
+    if (set.list.count && !LIST_ANY(assignment, set.list, strlen(assignment) > MESSAGE_MAX_BYTES))
         supervisor->probes_fd = probe_socket_open(&supervisor->arena, &socket_name);
     if (supervisor->probes_fd < 0)
         return;
