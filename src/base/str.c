@@ -69,6 +69,14 @@ int str_int(struct str s, int otherwise)
     return fabs(number) <= INT_MAX ? (int)number : otherwise;
 }
 
+int str_whole_number(struct str s)
+{
+    for (size_t i = 0; i < s.len; i++)
+        if (!is_digit(s.ptr[i]))
+            return -1;
+    return str_int(s, -1);
+}
+
 uint64_t str_hex(struct str s)
 {
     char digits[20];

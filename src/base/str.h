@@ -91,6 +91,8 @@ struct str str_split(struct str *rest, char separator);
 double str_number(struct str s);
 int str_int(struct str s, int otherwise);
 uint64_t str_hex(struct str s);
+/* For what a user typed: -1 unless it has only digits, and fits. */
+int str_whole_number(struct str s);
 
 /* Copies what fits, never half of a UTF-8 character, and always ends with NUL. */
 void str_copy(char *to, size_t size, struct str from);

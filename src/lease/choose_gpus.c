@@ -30,7 +30,7 @@ static bool is_named(const struct gpu *gpu, struct str name)
         return gpu_id_has_uuid(&gpu->id, name);
     if (str_has(name, ":"))
         return pci_same_slot(pci_parse(name), gpu->id.pci);
-    return name.len && is_digit(name.ptr[name.len - 1]) && str_number(name) == gpu->id.index;
+    return gpu->id.index != NO_INDEX && str_whole_number(name) == gpu->id.index;
 }
 
 static bool is_too_faulty(const struct gpu_request *request, const struct gpu_row *row)

@@ -50,6 +50,7 @@ def holding(machine, *args):
         ("", "--gpus 3", {"CUDA_VISIBLE_DEVICES": "2"}, "GPU 3 is outside your allocation"),
         ("", "", {"SLURM_JOB_ID": "5"}, "outside your allocation"),
         ("", "--gpus 8", {}, "there is no GPU '8'"),
+        ("", "--gpus 2-3", {}, "there is no GPU '2-3'"),
         ("", "--min-free 200G", {}, "has only 79.6 GiB"),
         ("", "--min-free 20", {}, "must be like 20G"),
     ],

@@ -18,11 +18,10 @@ static void show_progress(void *progress, size_t job_count, double left_s)
 
 static enum exit_status run_inspect(struct settings *settings, char **operands)
 {
-    static struct pattern pid = {.source = "\\A[1-9]\\d{0,6}\\z"};
-    if (operands[0] && (operands[1] || !pattern_in(&pid, str_of(operands[0]))))
+    options.pid = operands[0] ? str_whole_number(str_of(operands[0])) : 0;
+    if (operands[0] && (operands[1] || options.pid < 1))
         return cli_reject("give one pid, or none for all your GPU jobs");
     struct progress progress = progress_start(0, settings->format == FORMAT_TEXT);
-    options.pid = str_int(str_or_empty(operands[0]), 0);
     options.timeout_s = settings->timeout_s;
     options.on_progress = show_progress;
     options.context = &progress;

@@ -4,21 +4,12 @@
 
 static struct rescue_options options = {.step_timeout_s = 60, .gpu = GPU_ID_UNKNOWN};
 
-/* -1 for anything but a few digits. */
-static int whole_number(struct str text)
-{
-    for (size_t i = 0; i < text.len; i++)
-        if (!is_digit(text.ptr[i]))
-            return -1;
-    return text.len < 10 ? str_int(text, -1) : -1;
-}
-
 static int store_gpu(const char *value, struct error *error)
 {
     struct gpu_id *gpu = &options.gpu;
     if (gpu_id_is_known(gpu))
         return fail(error, "takes one GPU; omit it for all GPUs");
-    gpu->index = whole_number(str_of(value));
+    gpu->index = str_whole_number(str_of(value));
     gpu->pci = pci_parse(str_of(value));
     if (str_starts(str_of(value), "GPU-"))
         STR_COPY(gpu->uuid, str_of(value));
@@ -31,7 +22,7 @@ static int store_pids(const char *value, struct error *error)
 {
     struct str rest = str_of(value);
     do {
-        int pid = whole_number(str_split(&rest, ','));
+        int pid = str_whole_number(str_split(&rest, ','));
         if (pid <= 1)
             return fail(error, "takes pids above 1, separated by commas, not '%s'", value);
         *LIST_NEW(&shared_settings.arena, &options.named) = pid;

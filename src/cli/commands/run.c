@@ -142,7 +142,8 @@ static int store_checkpoint_signal(const char *text, struct error *error)
 {
     const char *name = strncasecmp(text, "SIG", 3) == 0 ? text + 3 : text;
     for (const struct choice *choice = checkpoint_signals; choice->name; choice++)
-        if (strcasecmp(choice->name, name) == 0 || str_int(str_of(name), 0) == (int)choice->value)
+        if (strcasecmp(choice->name, name) == 0 ||
+            str_whole_number(str_of(name)) == (int)choice->value)
             supervisor.checkpoint_signal = (int)choice->value;
     return supervisor.checkpoint_signal
                ? 0
