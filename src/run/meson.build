@@ -48,6 +48,7 @@ sources += files(
   'retry/retry_policy.c',
   'supervisor/announce.c',
   'supervisor/checkpoint_signal.c',
+  'supervisor/disk_watch.c',
   'supervisor/growth_watch.c',
   'supervisor/guard_watch.c',
   'supervisor/hang_detect.c',

@@ -30,6 +30,14 @@ def test_every_command_answers_and_a_job_runs(simulate_recorded):
     assert len(json.loads(check.result().stdout)["gpus"]) == 4
 
 
+@pytest.mark.clock_speed(4)
+def test_a_run_is_recorded_when_one_of_the_jobs_disks_is_gone(simulate_recorded):
+    machine = simulate_recorded("four-2080ti")
+    lost = preloading("lost_server") | {"LOST_DIR": str(machine.path("/scratch")), "TMPDIR": "/scratch"}  # fmt: skip
+    run(machine, "--timeout", "1", "--gpus", "0", *python(machine, "time.sleep(8 / SPEED); sys.exit(3)"), env=lost)  # fmt: skip
+    assert [record["status"] for record in machine.history()["runs"]] == [3]
+
+
 @pytest.mark.clock_speed(30)
 def test_the_recorder_says_when_a_sync_does_not_end(simulate_recorded):
     machine = simulate_recorded("four-2080ti", "[machine]\ngpus = 1\n")

@@ -20,6 +20,7 @@ static void *once_it_answers(const char *function, const char *path)
 int open64(const char *path, int flags, unsigned mode);
 int stat64(const char *path, void *result);
 int statfs64(const char *path, void *result);
+int statvfs64(const char *path, void *result);
 
 int open64(const char *path, int flags, unsigned mode)
 {
@@ -38,4 +39,9 @@ int statfs64(const char *path, void *result)
     if (status == 0 && nfs && strncmp(path, nfs, strlen(nfs)) == 0)
         *(long *)result = NFS_SUPER_MAGIC; /* f_type comes first */
     return status;
+}
+
+int statvfs64(const char *path, void *result)
+{
+    return ((examine_fn *)once_it_answers("statvfs64", path))(path, result);
 }

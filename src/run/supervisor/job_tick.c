@@ -5,6 +5,7 @@
 #include "os/paths.h"
 #include "os/sysroot.h"
 #include "recorder/sampling_loop.h"
+#include "run/supervisor/disk_watch.h"
 #include "run/supervisor/run_saver.h"
 #include "run/supervisor/supervisor_internal.h"
 
@@ -88,7 +89,7 @@ void supervisor_on_tick(void *context, struct boot_time now)
                           supervisor_evidence(supervisor), now.uptime_s,
                           supervisor->run.debug & DEBUG_MEMORY);
     guard_watch_tick(supervisor);
-    run_saver_measure(supervisor->saver, now.uptime_s, supervisor->resources);
+    disk_watch_tick(now.uptime_s, supervisor->resources);
     nan_watch_tick(supervisor);
     hang_detect_tick(supervisor);
     speed_watch_tick(supervisor);
