@@ -38,8 +38,3 @@ char *must_format(const char *format, va_list args) __attribute__((returns_nonnu
 /* For AUTO. They accept NULL and -1. */
 void free_pointer(void *pointer_to_pointer);
 void close_fd(const int *fd);
-
-/* Locks our pages in RAM, if allowed, so that we keep running when memory is low. */
-void memory_lock(void);
-/* Sets oom_score_adj. A value below 0 needs root. Safe after fork(). */
-void oom_score_set(const char *adjustment);

@@ -8,6 +8,7 @@ sources += files(
   'helper.c',
   'helper_child.c',
   'kill.c',
+  'own_memory.c',
   'paths.c',
   'proc.c',
   'program.c',

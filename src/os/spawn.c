@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "os/environment.h"
 #include "os/fd.h"
+#include "os/own_memory.h"
 
 #define POLL_INTERVAL_S 0.005
 

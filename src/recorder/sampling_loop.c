@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/rate_limit.h"
 #include "collect/sampler/sampler.h"
+#include "os/own_memory.h"
 #include "os/this_host.h"
 #include "recorder/writer_thread.h"
 

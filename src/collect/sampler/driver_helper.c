@@ -7,6 +7,7 @@
 #include "collect/host/lease_sockets.h"
 #include "os/helper.h"
 #include "os/helper_child.h"
+#include "os/own_memory.h"
 
 #define TICKS_PER_S 10
 #define LINK_EVERY_S 5

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "os/fd.h"
 #include "os/helper.h"
+#include "os/own_memory.h"
 #include "run/guard/copied_pages.h"
 #include "run/guard/locked_memory.h"
 #include "run/guard/shortage.h"
