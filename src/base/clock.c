@@ -37,7 +37,7 @@ double clock_read_s(clockid_t clock)
 {
     struct timespec now;
     clock_gettime(clock, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+    return clock_seconds(now);
 }
 
 double clock_monotonic_s(void)
@@ -54,6 +54,11 @@ struct timespec clock_timespec(double seconds)
 {
     time_t whole = (time_t)seconds;
     return (struct timespec){.tv_sec = whole, .tv_nsec = (long)((seconds - (double)whole) * 1e9)};
+}
+
+double clock_seconds(struct timespec time)
+{
+    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
 }
 
 double clock_timeout_s(double real_s)

@@ -35,6 +35,7 @@ double clock_read_s(clockid_t clock);
 /* How long the machine has been suspended since it booted. */
 double clock_suspended_s(void);
 struct timespec clock_timespec(double seconds);
+double clock_seconds(struct timespec time);
 
 /* A faster clock makes no process or disk faster. So a timeout for their work keeps its real
  * length: the first function converts it to this clock, and the second gives the time it ends. */

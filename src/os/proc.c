@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/pattern.h"
 #include "os/fd.h"
+#include "os/spawn.h"
 
 #define FLAG_FORKED_WITHOUT_EXEC 0x40
 
@@ -22,6 +23,7 @@ enum {
     STAT_CHILDREN_SYSTEM_TICKS,
     STAT_START_TICKS = 22,
     STAT_RESIDENT_PAGES = 24,
+    STAT_EXIT_CODE = 52,
 };
 
 struct path proc_path(const struct process *process, const char *format, ...)
@@ -113,17 +115,22 @@ static double cpu_ticks_to_s(double ticks)
     return ticks / (double)sysconf(_SC_CLK_TCK) * clock_speed();
 }
 
-void proc_add_stat(struct process *process)
+/* Fills the fields from STAT_STATE on. */
+static void read_stat(const struct process *process, double *fields, size_t count)
 {
     AUTO(buf_free) struct buf buf = {0};
     struct str stat = file_read_at_once(&buf, proc_path(process, "stat").text);
     /* The name before the state may contain anything, even ") ". */
     const char *name_end = memrchr(stat.ptr, ')', stat.len);
     struct str rest = name_end ? str_skip(stat, (size_t)(name_end - stat.ptr) + 2) : STR_EMPTY;
-    double fields[STAT_RESIDENT_PAGES + 1];
-    for (size_t i = STAT_STATE; i < COUNT_OF(fields); i++)
+    for (size_t i = STAT_STATE; i < count; i++)
         fields[i] = str_number(str_split(&rest, ' '));
+}
 
+void proc_add_stat(struct process *process)
+{
+    double fields[STAT_RESIDENT_PAGES + 1];
+    read_stat(process, fields, COUNT_OF(fields));
     process->start_ticks = fields[STAT_START_TICKS];
     process->leads_session = fields[STAT_SESSION] == process->pid;
     process->is_fork =
@@ -151,6 +158,19 @@ bool proc_is_running(const struct process *process)
         return false;
     proc_add_stat(&now);
     return now.start_ticks == process->start_ticks;
+}
+
+int proc_exit_status(const struct process *process)
+{
+    double fields[STAT_EXIT_CODE + 1];
+    read_stat(process, fields, COUNT_OF(fields));
+    return shell_status((int)fmin(fmax(fields[STAT_EXIT_CODE], 0), INT_MAX));
+}
+
+bool proc_has_signal(const struct process *process, const char *set, int number)
+{
+    AUTO(buf_free) struct buf buf = {0};
+    return str_hex(value_of_key(proc_read_file(process, "status", &buf), set)) >> (number - 1) & 1;
 }
 
 double proc_age_s(const struct process *process, double uptime_s)

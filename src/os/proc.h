@@ -20,6 +20,10 @@ void proc_add_io(struct process *process);
 
 /* Whether it still runs, and its pid has not been reused. It needs `start_ticks`. */
 bool proc_is_running(const struct process *process);
+/* As a shell gives it. Only a zombie shows it, so it is 0 once the parent has reaped it. */
+int proc_exit_status(const struct process *process);
+/* `set` is a line of /proc/PID/status, such as "SigCgt". */
+bool proc_has_signal(const struct process *process, const char *set, int number);
 double proc_age_s(const struct process *process, double uptime_s);
 
 /* Files below /proc/PID. The text replaces the content of `buf`, and is empty on failure. */

@@ -132,3 +132,8 @@ bool spawn_wait(pid_t pid, double deadline_s, int *status)
     }
     return true;
 }
+
+int shell_status(int wait_status)
+{
+    return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}

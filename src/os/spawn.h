@@ -41,3 +41,5 @@ pid_t spawn_start(const struct spawn_options *options, struct error *error);
 /* Reaps the child. Returns false if it still runs at the deadline; 0 means not to wait at all.
  * `status` may be NULL. */
 bool spawn_wait(pid_t pid, double deadline_s, int *status);
+/* A status from waitpid() as a shell gives it: the exit code, or 128 plus the signal. */
+int shell_status(int wait_status);

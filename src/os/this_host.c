@@ -43,7 +43,7 @@ struct boot_time host_time_now(void)
     struct stat status;
     if (root_dir()[0] && stat(root_path("/proc/uptime").text, &status) == 0) {
         AUTO(buf_free) struct buf buf = {0};
-        double written_s = (double)status.st_mtim.tv_sec + (double)status.st_mtim.tv_nsec / 1e9;
+        double written_s = clock_seconds(status.st_mtim);
         double elapsed_s = (wall_s - written_s) * clock_speed();
         uptime_s = fmax(root_number("/proc/uptime"), 0) + elapsed_s;
         double booted_s = str_number(value_of_key(root_read(&buf, "/proc/stat"), "btime"));

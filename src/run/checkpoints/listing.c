@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "os/sysroot.h"
 
 static int compare_names(const void *a, const void *b)
@@ -68,7 +69,7 @@ static double modified_s(const char *path, mode_t type)
     struct stat status;
     if (stat(path, &status) < 0 || (status.st_mode & S_IFMT) != type)
         return NAN;
-    return (double)status.st_mtim.tv_sec + (double)status.st_mtim.tv_nsec / 1e9;
+    return clock_seconds(status.st_mtim);
 }
 
 double file_modified_s(const char *path)

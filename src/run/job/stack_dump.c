@@ -112,19 +112,13 @@ static struct str wait_for_dump(const struct process *process, int fd, struct bu
     return STR_EMPTY;
 }
 
-static bool has_dump_signal(const struct process *process, const char *set)
-{
-    AUTO(buf_free) struct buf buf = {0};
-    uint64_t bits = str_hex(value_of_key(proc_read_file(process, "status", &buf), set));
-    return bits >> (DUMP_SIGNAL - 1) & 1;
-}
-
 /* A signal would end a sleep or a poll() early. It does nothing to a thread that is running, or
  * waits for a lock; and those are the ways in which one hangs with the GIL. */
 static bool may_signal(const struct process *process)
 {
     AUTO(buf_free) struct buf buf = {0};
-    if (!has_dump_signal(process, "SigCgt") || has_dump_signal(process, "SigBlk"))
+    if (!proc_has_signal(process, "SigCgt", DUMP_SIGNAL) ||
+        proc_has_signal(process, "SigBlk", DUMP_SIGNAL))
         return false;
     return str_has(proc_read_file(process, "wchan", &buf), "futex") ||
            proc_read_real(process->pid).state == 'R';
@@ -137,7 +131,7 @@ static struct str dump_by_signal(const struct process *process, int fd, struct b
         syscall(SYS_tgkill, process->pid, process->pid, DUMP_SIGNAL) < 0)
         return STR_EMPTY;
     double deadline_s = clock_deadline_s(ANSWER_TIMEOUT_S);
-    while ((lseek(fd, 0, SEEK_END) <= 0 || has_dump_signal(process, "SigBlk")) &&
+    while ((lseek(fd, 0, SEEK_END) <= 0 || proc_has_signal(process, "SigBlk", DUMP_SIGNAL)) &&
            clock_monotonic_s() < deadline_s)
         clock_sleep(POLL_INTERVAL_S);
     return read_all(fd, buf);

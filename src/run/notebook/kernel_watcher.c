@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -21,28 +20,11 @@
 /* Without a pidfd, the kernel must be seen before its parent reaps it. */
 #define TICK_WITHOUT_PIDFD_S 0.1
 #define MAX_RECORD_BYTES (64 * MIB)
-#define STAT_STATE_FIELD 3
-#define STAT_EXIT_CODE_FIELD 52
 
 static bool is_empty(int fd)
 {
     struct stat status;
     return fstat(fd, &status) < 0 || status.st_size == 0;
-}
-
-/* As a shell gives it. Only a zombie shows it, so it is 0 if the parent was quicker. */
-static int exit_status_of(const struct process *process)
-{
-    AUTO(buf_free) struct buf buf = {0};
-    struct str stat = proc_read_file(process, "stat", &buf);
-    const char *name_end = memrchr(stat.ptr, ')', stat.len);
-    if (!name_end)
-        return 0;
-    struct str fields = str_skip(stat, (size_t)(name_end - stat.ptr) + strlen(") "));
-    for (int field = STAT_STATE_FIELD; field < STAT_EXIT_CODE_FIELD; field++)
-        str_split(&fields, ' ');
-    int code = str_int(fields, 0);
-    return WIFSIGNALED(code) ? 128 + WTERMSIG(code) : WEXITSTATUS(code);
 }
 
 /* Returns early if the record is emptied. */
@@ -57,7 +39,7 @@ static struct kernel_death await_end(const struct process *kernel, int record_fd
             oom_kills_before = oom_kills;
         clock_poll(&(struct pollfd){pidfd, POLLIN}, 1, pidfd < 0 ? TICK_WITHOUT_PIDFD_S : TICK_S);
     }
-    int status = exit_status_of(kernel);
+    int status = proc_exit_status(kernel);
     return (struct kernel_death){kernel->pid, status, collect_ram().oom_kills - oom_kills_before};
 }
 

@@ -17,6 +17,7 @@
 #include "model/evidence.h"
 #include "os/fd.h"
 #include "os/helper.h"
+#include "os/spawn.h"
 #include "os/sysroot.h"
 #include "run/relay/gpus_placeholder.h"
 #include "run/relay/job_output.h"
@@ -152,16 +153,10 @@ static void handle_signal(struct relay *relay)
         relay->interruption = number;
 }
 
-static int job_status(const struct relay *relay)
-{
-    return WIFEXITED(relay->wait_status) ? WEXITSTATUS(relay->wait_status)
-                                         : 128 + WTERMSIG(relay->wait_status);
-}
-
 /* Whoever terminated the job may be waiting for us to end before reading any more. */
 static bool was_terminated(const struct relay *relay)
 {
-    return relay->job_has_ended && job_status(relay) == 128 + SIGTERM;
+    return relay->job_has_ended && shell_status(relay->wait_status) == 128 + SIGTERM;
 }
 
 static int poll_until(struct pollfd *fds, size_t count, double deadline_s)
@@ -373,7 +368,7 @@ static void handle_pending_signals(struct relay *relay)
 static double timeout_for_supervisor_s(const struct relay *relay)
 {
     AUTO(buf_free) struct buf buf = {0};
-    if (job_status(relay) != 0 ||
+    if (shell_status(relay->wait_status) != 0 ||
         __atomic_load_n(&relay->shared->end.was_stopped, __ATOMIC_ACQUIRE) ||
         __atomic_load_n(&relay->shared->announces_end, __ATOMIC_RELAXED))
         return FAILURE_TIMEOUT_S;
@@ -415,7 +410,7 @@ static int wait_for_job(struct relay *relay)
                              "it will not be stopped, retried or announced\n");
     while (!relay->job_has_ended)
         handle_next_event(relay);
-    int status = job_status(relay);
+    int status = shell_status(relay->wait_status);
 
     handle_pending_signals(relay);
     drain(relay);

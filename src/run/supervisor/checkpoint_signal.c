@@ -12,10 +12,7 @@
 
 static bool handles(const struct job_process *process, int number)
 {
-    AUTO(buf_free) struct buf buf = {0};
-    uint64_t caught =
-        str_hex(value_of_key(proc_read_file(&process->base, "status", &buf), "SigCgt"));
-    return !process->is_daemon && (caught >> (number - 1) & 1);
+    return !process->is_daemon && proc_has_signal(&process->base, "SigCgt", number);
 }
 
 /* A fork has merely inherited its parent's handler. */

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "blackbox/run_records.h"
 #include "collect/backends/backend_table.h"
 #include "os/safe_fs.h"
@@ -92,7 +93,7 @@ static int read_first_dump(struct supervisor *supervisor, struct kernel_fault *f
         struct stat status;
         if (fd < 0 || fstat(fd, &status) < 0)
             continue;
-        double written_s = (double)status.st_mtim.tv_sec + (double)status.st_mtim.tv_nsec / 1e9;
+        double written_s = clock_seconds(status.st_mtim);
         if (written_s >= first_s)
             continue;
         struct kernel_fault read = {0};
