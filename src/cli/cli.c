@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/utf8.h"
+#include "os/this_host.h"
 #include "render/render.h"
 
 #define MIN_COLUMNS 50
@@ -71,23 +72,12 @@ struct text_style cli_style(int fd)
     return style;
 }
 
-void cli_add_own_names(struct report *report)
-{
-    char host[256] = "";
-    gethostname(host, sizeof host - 1);
-    const char *names[] = {host, getenv("USER"), getenv("SUDO_USER")};
-    ARRAY_EACH(name, names)
-        if (*name)
-            LIST_APPEND(&report->arena, &report->private_names,
-                        arena_copy(&report->arena, str_of(*name)));
-}
-
 void cli_render(struct report *report, enum format format, struct text_style style, struct buf *out)
 {
     if (format == FORMAT_JSON) {
         render_json(report, out);
     } else if (format == FORMAT_MARKDOWN || format == FORMAT_HTML) {
-        cli_add_own_names(report);
+        host_add_own_names(report);
         (format == FORMAT_HTML ? render_html : render_markdown)(report, out);
     } else {
         render_text(report, style, out);

@@ -33,6 +33,3 @@ struct text_style cli_style(int fd);
 enum exit_status cli_print(struct str text);
 void cli_render(struct report *report, enum format format, struct text_style style,
                 struct buf *out);
-
-/* Adds this host's and this user's names to those that the report masks. */
-void cli_add_own_names(struct report *report);

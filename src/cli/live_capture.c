@@ -10,6 +10,7 @@
 #include "capture/variables.h"
 #include "cli/live_report.h"
 #include "diagnose/diagnose.h"
+#include "os/this_host.h"
 
 /* A driver that hung makes a replay wait too, but a stranger's file must not choose for how long.
  */
@@ -53,7 +54,7 @@ enum exit_status live_capture_save(struct settings *settings, const char *path)
     AUTO(inputs_free) struct inputs masked = {0};
     ssize_t bytes = capture_stop_saving(&raw, &error);
     if (bytes == 0) {
-        cli_add_own_names(&report);
+        host_add_own_names(&report);
         mask_inputs(&raw, &evidence, &report, &masked);
         bytes = capture_file_write(path, &masked, &error);
     }

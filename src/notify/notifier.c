@@ -62,11 +62,8 @@ void notifier_send(struct notifier *notifier, enum notify_event event, struct re
 {
     if (!notifier->target.url)
         return;
-    const char *host = host_name(&report->arena);
-    LIST_APPEND(&report->arena, &report->private_names, host);
-    if (env_get("USER").len)
-        LIST_APPEND(&report->arena, &report->private_names, env_get("USER").ptr);
-    deliver(notifier, &(struct notification){event, host, report});
+    host_add_own_names(report);
+    deliver(notifier, &(struct notification){event, host_name(&report->arena), report});
 }
 
 void notifier_send_silence(struct notifier *notifier, const char *host, const char *headline)

@@ -2,10 +2,12 @@
 
 #include <sys/stat.h>
 #include <time.h>
+#include <unistd.h>
 #include <zlib.h>
 
 #include "base/clock.h"
 #include "model/machine.h"
+#include "model/report.h"
 #include "os/sysroot.h"
 
 #define FIRST_PID_NAMESPACE "pid:[4026531836]"
@@ -65,6 +67,18 @@ const char *host_name(struct arena *arena)
         if (!is_alnum(buf.ptr[i]) && !is_one_of(buf.ptr[i], "-_"))
             buf.ptr[i] = '_';
     return name.len ? arena_copy(arena, name) : "localhost";
+}
+
+void host_add_own_names(struct report *report)
+{
+    char with_domain[256] = "";
+    gethostname(with_domain, sizeof with_domain - 1);
+    const char *names[] = {with_domain, host_name(&report->arena), getenv("USER"),
+                           getenv("SUDO_USER")};
+    ARRAY_EACH(name, names)
+        if (*name)
+            LIST_APPEND(&report->arena, &report->private_names,
+                        arena_copy(&report->arena, str_of(*name)));
 }
 
 const char *host_machine_hash(struct arena *arena)

@@ -7,12 +7,16 @@
 
 #include "model/log_time.h"
 
+struct report;
+
 /* Each process calls this once, at its start. */
 void host_init_clock(void);
 struct boot_time host_time_now(void);
 
 /* The name lives in `arena`, and is safe to use as a directory name. */
 const char *host_name(struct arena *arena);
+/* Adds this machine's and this user's names to those that the report masks. */
+void host_add_own_names(struct report *report);
 /* Identifies this machine without revealing its name. */
 const char *host_machine_hash(struct arena *arena);
 bool host_is_wsl(void);

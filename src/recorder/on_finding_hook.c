@@ -39,9 +39,7 @@ int hook_start(struct hook *hook, struct report *report, struct error *error)
     if (!hook->command)
         return 0;
     AUTO(buf_free) struct buf json = {0};
-    LIST_APPEND(&report->arena, &report->private_names, host_name(&report->arena));
-    if (env_get("USER").len)
-        LIST_APPEND(&report->arena, &report->private_names, env_get("USER").ptr);
+    host_add_own_names(report);
     render_masked_json(report, &json);
     return start_command(hook, buf_str(&json), error);
 }

@@ -39,3 +39,10 @@ def test_an_error_that_repeats_a_known_secret_is_masked_for_a_command_and_in_mar
     markdown = done.stderr.split("refused swordfish and sailfish\n", 1)[1]
     for text in (markdown, machine.path("/hook").read_text()):
         assert "refused TOKEN and TOKEN" in text and "fish" not in text
+
+
+def test_the_user_behind_sudo_is_masked_as_in_markdown(machine, server):
+    job = python(machine, "raise ValueError('no quota left for wanjiru')")
+    run(machine, "--notify", server.url, f"--on-end=cat >{machine.path('/hook')}", *job, env={"SUDO_USER": "wanjiru"})  # fmt: skip
+    for text in (server.received(1)[0].json()["text"], machine.path("/hook").read_text()):
+        assert "no quota left for NAME" in text and "wanjiru" not in text

@@ -5,6 +5,7 @@
 #include "cli/flags.h"
 #include "cli/time_flags.h"
 #include "diagnose/diagnose.h"
+#include "os/this_host.h"
 #include "render/history_tables.h"
 
 #define DEFAULT_EXPORT_S 3600
@@ -86,7 +87,7 @@ static void render_page(struct history_reader *reader, const struct history_view
     history_reader_load_machine(reader, timeline ? timeline->to_s : reader->history->now_s);
     diagnose_history(view, &report);
     annotate_charts(view->evidence, timeline, &report);
-    cli_add_own_names(&report);
+    host_add_own_names(&report);
     render_history_html(view, &report, out);
 }
 
@@ -106,7 +107,7 @@ static enum exit_status show_nodes(const struct settings *settings,
     AUTO(report_free) struct report report = {.keeps_names = settings->keeps_names};
     if (settings->format == FORMAT_HTML) {
         diagnose_nodes(cluster, &report);
-        cli_add_own_names(&report);
+        host_add_own_names(&report);
         render_nodes_html(cluster, &report, &out);
     } else if (settings->format == FORMAT_JSON) {
         render_nodes_json(cluster, &out);
