@@ -24,7 +24,7 @@ struct notifier {
 
 /* Whether a finding is worth a notification of its own. */
 bool finding_is_worth_notifying(const struct finding *finding);
-/* Never waits. It adds this machine's and this user's names to the report's private ones. */
+/* Never waits. It calls host_add_own_names() on the report. */
 void notifier_send(struct notifier *notifier, enum notify_event event, struct report *report);
 /* The same, for one line about another machine. */
 void notifier_send_silence(struct notifier *notifier, const char *host, const char *headline);

@@ -52,7 +52,7 @@ pid_t sender_start(const char *url, const struct http_post *post, int *reasons_f
     LIST_EACH(header, post->headers)
         add_option(&config, "header", header);
     add_option(&config, "data-binary", post->body);
-    return spawn_start(&(struct spawn_options){.kind = SPAWN_HOOK,
+    return spawn_start(&(struct spawn_options){.kind = SPAWN_USER_COMMAND,
                                                .path = SPAWN_SELF,
                                                .argv = ARGV("gpuwhy", HELPER_COMMAND, SENDER_KIND),
                                                .input = buf_str(&config),

@@ -6,17 +6,17 @@
 #include "os/paths.h"
 #include "os/thread.h"
 
-#define PATIENCE_S 5
+#define TIMEOUT_S 5
 
 /* A thread is enough: unlike a call to a GPU's driver, this one ends when the process does. */
-struct question {
+struct query {
     pthread_t thread;
-    struct question *next;
+    struct query *next;
     char path[];
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct question *unanswered;
+static struct query *unanswered;
 
 bool is_on_file_server(const char *path)
 {
@@ -42,7 +42,7 @@ static void *ask(void *path)
 
 static bool responds(const char *path)
 {
-    struct question **slot = &unanswered;
+    struct query **slot = &unanswered;
     while (*slot && strcmp((*slot)->path, path) != 0)
         slot = &(*slot)->next;
     bool is_new = !*slot;
@@ -50,12 +50,12 @@ static bool responds(const char *path)
         *slot = must_calloc(sizeof **slot + strlen(path) + 1);
         memcpy((*slot)->path, path, strlen(path) + 1);
     }
-    struct question *question = *slot;
-    bool is_asked = !is_new || thread_start(&question->thread, ask, question->path);
-    if (is_asked && !thread_join_within(question->thread, is_new ? PATIENCE_S : 0))
+    struct query *query = *slot;
+    bool is_asked = !is_new || thread_start(&query->thread, ask, query->path);
+    if (is_asked && !thread_join_within(query->thread, is_new ? TIMEOUT_S : 0))
         return false;
-    *slot = question->next;
-    free(question);
+    *slot = query->next;
+    free(query);
     return true;
 }
 

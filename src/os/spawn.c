@@ -56,7 +56,7 @@ static bool pipes_open(struct pipes *pipes, const struct spawn_options *options)
 /* A stuck helper that kept our standard output open would make `gpuwhy | less` wait forever. */
 static void set_descriptors(const struct pipes *pipes, const struct spawn_options *options)
 {
-    bool inherits_output = options->kind == SPAWN_HOOK;
+    bool inherits_output = options->kind == SPAWN_USER_COMMAND;
     /* Copy them all first: any of them may have a number that another is about to get. */
     int copies[SPAWN_FD_COUNT];
     int null_fd = open("/dev/null", O_RDWR);
@@ -89,7 +89,7 @@ static _Noreturn void exec_child(const struct spawn_options *options, const stru
     case SPAWN_TOOL:
         setenv("LC_ALL", "C", 1);
         break;
-    case SPAWN_HOOK:
+    case SPAWN_USER_COMMAND:
         setpgid(0, 0);
         for (int number = 1; number < NSIG; number++)
             signal(number, SIG_DFL);

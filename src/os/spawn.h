@@ -19,7 +19,7 @@ enum spawn_kind {
     SPAWN_TOOL,
     /* A user's command. It has its own process group, default signal actions and OOM score, and
      * the parent's standard output and error. */
-    SPAWN_HOOK,
+    SPAWN_USER_COMMAND,
 };
 
 struct spawn_options {

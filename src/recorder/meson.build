@@ -1,8 +1,8 @@
 sources += files(
   'alerts.c',
   'heartbeat_sender.c',
-  'on_finding_hook.c',
   'recorder.c',
   'sampling_loop.c',
+  'user_command.c',
   'writer_thread.c',
 )

@@ -4,14 +4,14 @@
 
 #include "base/clock.h"
 #include "recorder/heartbeat_sender.h"
-#include "recorder/on_finding_hook.h"
 #include "recorder/sampling_loop.h"
+#include "recorder/user_command.h"
 #include "render/phrases.h"
 
 struct recorder {
     const struct recorder_options *options;
     struct sampling_loop *loop;
-    struct hook hook;
+    struct user_command on_finding;
     enum stop_reason stop_reason;
     struct heartbeat_sender *heartbeats; /* or NULL */
     struct event *send;                  /* NULL unless the loop is to send them */
@@ -42,7 +42,7 @@ static void on_finding(void *context, struct report *report)
     struct error error;
     recorder->options->log("%s %s [%s]", phrase_severity(finding->severity), finding->title,
                            finding->id);
-    if (hook_start(&recorder->hook, report, &error) < 0)
+    if (user_command_start(&recorder->on_finding, report, &error) < 0)
         recorder->options->log("--on-finding was not run: %s", error.text);
     if (finding_is_worth_notifying(finding))
         notifier_send(recorder->options->notifier, NOTIFY_FINDING, report);
@@ -53,7 +53,7 @@ static void on_tick(void *context, struct boot_time now)
     (void)now;
     struct recorder *recorder = context;
     struct error error;
-    if (hook_reap(&recorder->hook, 0, &error) < 0)
+    if (user_command_reap(&recorder->on_finding, 0, &error) < 0)
         recorder->options->log("--on-finding failed: %s", error.text);
     notifier_poll(recorder->options->notifier);
     const struct subscriber *subscriber = &recorder->options->subscriber;
@@ -77,7 +77,7 @@ static void on_signal(evutil_socket_t number, short what, void *context)
 int recorder_run(struct writer *writer, const struct recorder_options *options, struct error *error)
 {
     static const int signals[] = {SIGTERM, SIGINT, SIGQUIT, SIGHUP};
-    struct recorder recorder = {.options = options, .hook.command = options->on_finding};
+    struct recorder recorder = {.options = options, .on_finding.text = options->on_finding};
     recorder.loop =
         sampling_loop_new(&(struct sampling_loop_options){.timeout_s = options->timeout_s,
                                                           .supply_w = options->supply_w,
@@ -113,9 +113,9 @@ int recorder_run(struct writer *writer, const struct recorder_options *options, 
     recorder.send = NULL;
     result |= sampling_loop_end(recorder.loop, recorder.stop_reason, error);
     heartbeat_sender_free(&recorder.heartbeats);
-    notifier_finish(options->notifier, clock_deadline_s(HOOK_EXIT_WAIT_S));
-    struct error hook_error;
-    if (hook_reap(&recorder.hook, HOOK_EXIT_WAIT_S, &hook_error) < 0)
-        options->log("--on-finding failed: %s", hook_error.text);
+    notifier_finish(options->notifier, clock_deadline_s(USER_COMMAND_EXIT_WAIT_S));
+    struct error command_error;
+    if (user_command_reap(&recorder.on_finding, USER_COMMAND_EXIT_WAIT_S, &command_error) < 0)
+        options->log("--on-finding failed: %s", command_error.text);
     return result;
 }

@@ -37,7 +37,8 @@ TEST(a_hook_gets_input_that_is_larger_than_a_default_pipe)
 {
     static const char input[200000];
     AUTO(buf_free) struct buf buf = {0};
-    struct str count = run_shell(SPAWN_HOOK, "wc -c", (struct str){input, sizeof input}, &buf);
+    struct str count =
+        run_shell(SPAWN_USER_COMMAND, "wc -c", (struct str){input, sizeof input}, &buf);
     assert_int_equal(str_int(count, 0), sizeof input);
 }
 
@@ -47,7 +48,7 @@ TEST(no_kind_of_child_inherits_a_descriptor)
     AUTO(close_fd) int fd = dup2(STDERR_FILENO, 40);
     assert_int_equal(fd, 40);
     const char *command = "test -e /proc/self/fd/40 || echo closed";
-    for (enum spawn_kind kind = SPAWN_HELPER; kind <= SPAWN_HOOK; kind++)
+    for (enum spawn_kind kind = SPAWN_HELPER; kind <= SPAWN_USER_COMMAND; kind++)
         assert_true(str_is(run_shell(kind, command, STR_EMPTY, &buf), "closed"));
 }
 

@@ -8,7 +8,7 @@
 #include "witness/listener.h"
 
 /* Each machine takes a dozen descriptors, of the usual 1,024. */
-#define MOST_HOSTS 80
+#define MAX_HOSTS 80
 
 static const char *listen_at; /* in a config file, `listen` is for the recorder's metrics */
 static struct listener_options options = {.max_hosts = 16, .watch.silence_s = 15};
@@ -69,7 +69,7 @@ static const struct flag flags[] = {
      .help = "keep a black box for each machine here (default /var/lib/gpuwhy-witness for root, "
              "~/.local/state/gpuwhy-witness/HOST for others)"},
     {"max-hosts", "N", "keep at most N machines, of 74 MiB each (default 16)",
-     .integer = &options.max_hosts, .min = 1, .max = MOST_HOSTS},
+     .integer = &options.max_hosts, .min = 1, .max = MAX_HOSTS},
     {"silence", "SECONDS", "report a machine that has been silent for this long (default 15)",
      .number = &options.watch.silence_s, .min = 5, .max = 50},
     {.shared = FLAG_NOTIFY,

@@ -16,7 +16,7 @@
 #define HOOK_DIR "python"
 #define MAX_SCRIPTS 16
 #define MAX_WORDS 4000
-#define LARGEST_SCRIPT_BYTES (256 * KIB)
+#define MAX_SCRIPT_BYTES (256 * KIB)
 
 /* From the build: the name and then the text of each Python file here, up to a NULL. */
 extern const char *const hook_files[];
@@ -58,7 +58,7 @@ static void add_if_script(struct command_scan *scan, const char *path)
     if (scan->scripts.count == MAX_SCRIPTS ||
         (!pattern_in(&name, str_of(path)) && !pattern_in(&first_line, read_start(path, 1, &buf))))
         return;
-    struct str text = read_start(path, LARGEST_SCRIPT_BYTES, &buf);
+    struct str text = read_start(path, MAX_SCRIPT_BYTES, &buf);
     LIST_EACH(known, scan->scripts)
         if (str_is(text, known))
             return;

@@ -26,6 +26,7 @@ static void *record(void *context)
     return NULL;
 }
 
+/* Not thread_start(): py-spy would inherit its blocked signals, and survive Ctrl-C. */
 int py_spy_start(struct py_spy *py_spy, struct error *error)
 {
     py_spy->output_fd = (int)syscall(SYS_memfd_create, "py-spy", 0);

@@ -14,7 +14,7 @@
 #define PROGRESSING_SHARE 0.3
 /* The hook reads its own files then, which must not count as progress. */
 #define HOOK_START_TICKS 2
-#define MOST_SHARE 0.8
+#define SPINNING_SHARE 0.8
 
 static double measured_ticks(const struct watched_job *job)
 {
@@ -152,7 +152,7 @@ static void judge_stall(struct watched_job *job)
         add_stack_records(job, process, &records);
     struct run *run = &job->run;
     run->stack_records = (struct str){arena_copy(&job->arena, buf_str(&records)), records.len};
-    run->hangs_spinning = job->spinning_ticks >= MOST_SHARE * measured_ticks(job);
+    run->hangs_spinning = job->spinning_ticks >= SPINNING_SHARE * measured_ticks(job);
     struct stack_list list = stack_list_decode(run->stack_records, &job->arena);
     if (run->hangs_spinning || job->blocked_ticks >= measured_ticks(job) ||
         LIST_ANY(stack, list.stacks, waits_for_itself(stack)))

@@ -18,7 +18,7 @@
 /* The kernel log's clock differs a little from ours. */
 #define CLOCK_SLACK_S 2.0
 
-/* The kernel log's clock stops while the machine is suspended. */
+/* Its start is by the kernel log's clock, which stops while the machine is suspended. */
 static struct run run_that_took(double duration_s, int status)
 {
     struct run run = {.started = host_time_now(),

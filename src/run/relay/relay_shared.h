@@ -56,7 +56,7 @@ struct relay_shared {
     char tail[OUTPUT_TAIL_BYTES];
 };
 
-/* Allocates it in shared memory, which is never freed. NULL on failure. */
+/* Maps it as shared memory, for munmap() to release. NULL on failure. */
 struct relay_shared *relay_shared_new(void);
 /* Either copier may add, up to the size of the tail at a time. */
 void relay_shared_add_output(struct relay_shared *shared, bool is_stderr, struct str bytes);

@@ -16,7 +16,7 @@ struct retry_decision {
 };
 
 /* Why no checkpoint could make another attempt worthwhile; or NULL. */
-const char *retry_refusal(const struct retry_counts *counts, int most_retries,
+const char *retry_refusal(const struct retry_counts *counts, int max_retries,
                           const struct attempt_end *end);
 /* For a failure with no such refusal. Also counts it. */
 struct retry_decision retry_decide(struct retry_counts *counts, const struct attempt_end *end,

@@ -17,7 +17,7 @@ void announce_start(struct supervisor *supervisor)
 {
     const struct supervisor_options *options = supervisor->options;
     supervisor->notifier = (struct notifier){options->notify, say, .context = supervisor};
-    supervisor->end_hook.command = options->on_end;
+    supervisor->on_end.text = options->on_end;
     if (options->notify.url)
         LIST_APPEND(&supervisor->arena, &supervisor->secrets.values, options->notify.url);
     __atomic_store_n(&supervisor->shared->announces_end, options->notify.url || options->on_end,
@@ -71,7 +71,7 @@ void announce_end(struct supervisor *supervisor, const struct report *report)
     AUTO(report_free) struct report copy = with_run(supervisor, report);
     struct error error;
     notifier_send(&supervisor->notifier, NOTIFY_END, &copy);
-    if (hook_start(&supervisor->end_hook, &copy, &error) < 0)
+    if (user_command_start(&supervisor->on_end, &copy, &error) < 0)
         supervisor_print(supervisor, "--on-end was not run: %s", error.text);
 }
 
@@ -80,7 +80,7 @@ void announce_finish(struct supervisor *supervisor)
     struct error error;
     announce_end(supervisor, &(struct report){0});
     notifier_finish(&supervisor->notifier, clock_deadline_s(EXIT_WAIT_S));
-    if (hook_reap(&supervisor->end_hook, clock_timeout_s(EXIT_WAIT_S), &error) < 0)
+    if (user_command_reap(&supervisor->on_end, clock_timeout_s(EXIT_WAIT_S), &error) < 0)
         supervisor_print(supervisor, "--on-end failed: %s", error.text);
 }
 

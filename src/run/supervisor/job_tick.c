@@ -60,10 +60,10 @@ void supervisor_on_tick(void *context, struct boot_time now)
     if (supervisor->ticks_to_wait && --supervisor->ticks_to_wait == 0)
         event_base_loopbreak(sampling_loop_base(supervisor->loop));
     struct error error;
-    if (hook_reap(&supervisor->hook, 0, &error) < 0)
+    if (user_command_reap(&supervisor->on_finding, 0, &error) < 0)
         supervisor_print(supervisor, "--on-finding failed: %s", error.text);
     notifier_poll(&supervisor->notifier);
-    if (supervisor->is_lingering) {
+    if (supervisor->has_only_survivors) {
         supervisor_scan(supervisor);
         if (!process_tree_is_alive(&supervisor->tree))
             event_base_loopbreak(sampling_loop_base(supervisor->loop));
@@ -78,7 +78,7 @@ void supervisor_on_tick(void *context, struct boot_time now)
         now_s - supervisor->saved_s >
             (supervisor->read_bytes != supervisor->saved_bytes ? SAVE_EVERY_S : silent_s))
         supervisor_save(supervisor, RUNNING_OUTPUT_BYTES);
-    if (supervisor->is_lingering)
+    if (supervisor->has_only_survivors)
         return;
 
     supervisor_measure_ram(supervisor);

@@ -50,7 +50,7 @@ void supervisor_report(struct supervisor *supervisor, struct report *report)
         (supervisor->run.has_ended || report_reaches(report, SEVERITY_FAULT)))
         report->run_id = run_id(&supervisor->run, &report->arena);
     report->secrets = &supervisor->secrets;
-    if (hook_start(&supervisor->hook, report, &error) < 0)
+    if (user_command_start(&supervisor->on_finding, report, &error) < 0)
         supervisor_print(supervisor, "--on-finding was not run: %s", error.text);
     announce_finding(supervisor, report);
     supervisor->options->format_report(supervisor->options->context, report, &text);
@@ -200,7 +200,7 @@ static void end_record(struct supervisor *supervisor)
 /* The lease and the recording continue while processes of the job still run. */
 static void supervise_survivors(struct supervisor *supervisor)
 {
-    supervisor->is_lingering = true;
+    supervisor->has_only_survivors = true;
     supervisor_evidence(supervisor)->job = NULL;
     release_relay(supervisor);
     sampling_loop_run(supervisor->loop);
@@ -252,7 +252,7 @@ static void finish_job(struct supervisor *supervisor)
     if (supervisor->job_has_exited)
         announce_finish(supervisor);
     struct error error;
-    if (hook_reap(&supervisor->hook, HOOK_EXIT_WAIT_S, &error) < 0)
+    if (user_command_reap(&supervisor->on_finding, USER_COMMAND_EXIT_WAIT_S, &error) < 0)
         supervisor_print(supervisor, "--on-finding failed: %s", error.text);
     if (job_report_survivors(supervisor))
         supervise_survivors(supervisor);
@@ -276,7 +276,7 @@ void supervisor_run(void *options, struct relay_shared *shared, int socket_fd)
         .probes_fd = -1,
         .tree = {shared->relay_pid, getpid()},
         .oom_kill_s = -INFINITY};
-    supervisor.hook.command = supervisor.options->on_finding;
+    supervisor.on_finding.text = supervisor.options->on_finding;
     prctl(PR_SET_NAME, HELPER_NAME_PREFIX "supervisor");
     signal(SIGXFSZ, SIG_IGN);
     signal_dedup_listen(shared, false);

@@ -7,7 +7,7 @@
 #include "notify/notifier.h"
 #include "os/helper.h"
 #include "parse/text/job_progress.h"
-#include "recorder/on_finding_hook.h"
+#include "recorder/user_command.h"
 #include "run/job/process_tree.h"
 #include "run/supervisor/growth_watch.h"
 #include "run/supervisor/hang_detect.h"
@@ -17,7 +17,7 @@
 #include "run/supervisor/supervisor.h"
 
 struct supervisor {
-    struct job job; /* first, so that its callback can find the rest */
+    struct job job;
     const struct supervisor_options *options;
     struct relay_shared *shared;
     int socket_fd; /* -1 once the relay has exited */
@@ -42,7 +42,7 @@ struct supervisor {
     struct sampling_loop *loop;
     struct writer writer;
     bool is_recording, cannot_record;
-    struct hook hook, end_hook;
+    struct user_command on_finding, on_end;
     struct notifier notifier;
     bool job_has_exited, has_announced_end;
     struct boot_time now;
@@ -60,8 +60,8 @@ struct supervisor {
     bool has_failed;
     bool has_made_python_path;
     LIST(const char) reported_at_start, reported; /* findings' ids */
-    bool is_lingering;      /* the relay has exited, but some of the job still runs */
-    unsigned ticks_to_wait; /* if not 0, the loop ends after so many */
+    bool has_only_survivors; /* the relay has exited, but some of the job still runs */
+    unsigned ticks_to_wait;  /* if not 0, the loop ends after so many */
 
     struct hang_detector hang;
     struct speed_watch speed;

@@ -1,4 +1,4 @@
-#include "recorder/on_finding_hook.h"
+#include "recorder/user_command.h"
 
 #include <signal.h>
 #include <sys/wait.h>
@@ -12,42 +12,42 @@
 
 #define TIMEOUT_S 60
 
-static int start_command(struct hook *hook, struct str input, struct error *error)
+static int start_command(struct user_command *command, struct str input, struct error *error)
 {
     size_t slot = 0;
-    while (slot < HOOK_MAX_RUNNING && hook->running[slot].pid)
+    while (slot < USER_COMMAND_MAX_RUNNING && command->running[slot].pid)
         slot++;
-    if (slot == HOOK_MAX_RUNNING)
-        return fail(error, "%d earlier commands are still running", HOOK_MAX_RUNNING);
+    if (slot == USER_COMMAND_MAX_RUNNING)
+        return fail(error, "%d earlier commands are still running", USER_COMMAND_MAX_RUNNING);
 
     struct spawn_options options = {
-        .kind = SPAWN_HOOK,
+        .kind = SPAWN_USER_COMMAND,
         .path = "/bin/sh",
-        .argv = ARGV("sh", "-c", hook->command),
+        .argv = ARGV("sh", "-c", command->text),
         .input = input,
     };
     pid_t pid = spawn_start(&options, error);
     if (pid < 0)
         return -1;
-    hook->running[slot].pid = pid;
-    hook->running[slot].started_s = clock_monotonic_s();
+    command->running[slot].pid = pid;
+    command->running[slot].started_s = clock_monotonic_s();
     return 0;
 }
 
-int hook_start(struct hook *hook, struct report *report, struct error *error)
+int user_command_start(struct user_command *command, struct report *report, struct error *error)
 {
-    if (!hook->command)
+    if (!command->text)
         return 0;
     AUTO(buf_free) struct buf json = {0};
     host_add_own_names(report);
     render_masked_json(report, &json);
-    return start_command(hook, buf_str(&json), error);
+    return start_command(command, buf_str(&json), error);
 }
 
-int hook_reap(struct hook *hook, double wait_s, struct error *error)
+int user_command_reap(struct user_command *command, double wait_s, struct error *error)
 {
     int result = 0;
-    ARRAY_EACH(child, hook->running) {
+    ARRAY_EACH(child, command->running) {
         int status = 0;
         bool is_late = clock_monotonic_s() - child->started_s > TIMEOUT_S;
         if (child->pid && spawn_wait(child->pid, child->started_s + wait_s, &status))
