@@ -1,6 +1,9 @@
 #include "cli/run_flags.h"
 
-struct run_flags run_flags = {.hang_after_s = NAN};
+#include <signal.h>
+#include <strings.h>
+
+struct supervisor_options run_flags = {.hang_after_s = NAN};
 
 const struct choice run_formats[] = {
     {"text", FORMAT_TEXT}, {"json", FORMAT_JSON}, {"markdown", FORMAT_MARKDOWN}, {0}};
@@ -36,6 +39,30 @@ const char *run_flags_for_probes(unsigned probes, struct arena *arena)
     return arena_printf(arena, "--debug=%.*s", STR_ARG(buf_str(&list)));
 }
 
+/* Python handles SIGINT whatever the script does, so that one shows nothing. */
+static const struct choice checkpoint_signals[] = {
+    {"USR1", SIGUSR1}, {"USR2", SIGUSR2}, {"TERM", SIGTERM}, {"HUP", SIGHUP}, {0}};
+
+int run_flags_store_signal(const char *text, struct error *error)
+{
+    const char *name = strncasecmp(text, "SIG", 3) == 0 ? text + 3 : text;
+    for (const struct choice *choice = checkpoint_signals; choice->name; choice++)
+        if (strcasecmp(choice->name, name) == 0 ||
+            str_whole_number(str_of(name)) == (int)choice->value)
+            run_flags.checkpoint_signal = (int)choice->value;
+    return run_flags.checkpoint_signal
+               ? 0
+               : fail(error, "takes USR1, USR2, TERM or HUP, not '%s'", text);
+}
+
+static const char *signal_name(int number)
+{
+    const struct choice *choice = checkpoint_signals;
+    while (choice->name && (int)choice->value != number)
+        choice++;
+    return choice->name;
+}
+
 const char *const *run_flags_list(const struct settings *settings, struct arena *arena)
 {
     const struct gpu_request *gpus = &settings->gpus;
@@ -53,6 +80,9 @@ const char *const *run_flags_list(const struct settings *settings, struct arena 
         run_flags.stops_on_nan ? "--stop-on-nan" : NULL,
         run_flags.has_no_hook ? "--no-hook" : NULL,
         run_flags.guards_memory ? "--guard-memory" : NULL,
+        run_flags.checkpoint_signal ? arena_printf(arena, "--checkpoint-signal=%s",
+                                                   signal_name(run_flags.checkpoint_signal))
+                                    : NULL,
     };
     const char **given = arena_alloc(arena, sizeof flags + sizeof *flags);
     size_t count = 0;

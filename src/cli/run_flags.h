@@ -2,18 +2,18 @@
 #pragma once
 
 #include "cli/flags.h"
+#include "run/supervisor/supervisor.h"
 
-extern struct run_flags {
-    double hang_after_s; /* NAN if not given */
-    bool kills_on_hang, stops_on_nan, has_no_hook;
-    unsigned debug; /* a set of `enum debug_probe` */
-    bool guards_memory;
-} run_flags;
+/* The flags store into it. Its `hang_after_s` is NAN until one is given. */
+extern struct supervisor_options run_flags;
 
 extern const struct choice run_formats[];
 
 /* For --debug. */
 int run_flags_store_probes(const char *text, struct error *error);
 const char *run_flags_for_probes(unsigned probes, struct arena *arena);
+/* For --checkpoint-signal. */
+int run_flags_store_signal(const char *text, struct error *error);
+
 /* Those that were given and that a repeat of the run needs, except --debug; up to a NULL. */
 const char *const *run_flags_list(const struct settings *settings, struct arena *arena);

@@ -158,3 +158,9 @@ def test_a_user_with_one_gpu_is_not_told_to_try_another(simulate_recorded):
         said = run(machine, "--gpus", "0", "--format", "json", "--", *job, given=step).stderr
     steps = str(reports(said)[-1]["findings"][0]["next"])
     assert "Fix the random seeds" in steps and "another GPU" not in steps
+
+
+def test_a_repeat_that_may_stop_the_job_also_asks_it_to_save(project):
+    project.shell("gpuwhy run --kill-on-hang --checkpoint-signal usr1 python fit.py")
+    plan = project.shell("gpuwhy rerun --dry-run").stdout
+    assert "--kill-on-hang --checkpoint-signal=USR1" in plan

@@ -14,7 +14,6 @@
 
 #define HANG_AFTER_S 300.0
 
-static struct supervisor_options supervisor;
 static struct retry_options retry = {.print = cli_print_error};
 static int stacks_pid;
 
@@ -78,17 +77,14 @@ static enum exit_status run_job(struct settings *settings, char **operands)
     }
 
     struct output output = {settings, cli_style(STDERR_FILENO), progress_start(0, true)};
+    struct supervisor_options supervisor = run_flags;
     supervisor.format_report = format_report;
     supervisor.format_waiting = format_waiting;
     supervisor.context = &output;
     supervisor.argv = operands;
     supervisor.flags = run_flags_list(settings, &settings->arena);
     supervisor.hang_after_s = isnan(run_flags.hang_after_s) ? HANG_AFTER_S : run_flags.hang_after_s;
-    supervisor.kills_on_hang = run_flags.kills_on_hang || retry.retries;
-    supervisor.stops_on_nan = run_flags.stops_on_nan;
-    supervisor.has_no_hook = run_flags.has_no_hook;
-    supervisor.debug = run_flags.debug;
-    supervisor.guards_memory = run_flags.guards_memory;
+    supervisor.kills_on_hang |= retry.retries > 0;
     supervisor.lease = (struct lease_options){
         .request = settings->gpus,
         .waits = settings->waits,
@@ -134,22 +130,6 @@ static int store_resume_arguments(const char *text, struct error *error)
     return 0;
 }
 
-/* Python handles SIGINT whatever the script does, so that one shows nothing. */
-static const struct choice checkpoint_signals[] = {
-    {"USR1", SIGUSR1}, {"USR2", SIGUSR2}, {"TERM", SIGTERM}, {"HUP", SIGHUP}, {0}};
-
-static int store_checkpoint_signal(const char *text, struct error *error)
-{
-    const char *name = strncasecmp(text, "SIG", 3) == 0 ? text + 3 : text;
-    for (const struct choice *choice = checkpoint_signals; choice->name; choice++)
-        if (strcasecmp(choice->name, name) == 0 ||
-            str_whole_number(str_of(name)) == (int)choice->value)
-            supervisor.checkpoint_signal = (int)choice->value;
-    return supervisor.checkpoint_signal
-               ? 0
-               : fail(error, "takes USR1, USR2, TERM or HUP, not '%s'", text);
-}
-
 static const struct flag flags[] = {
     {.shared = FLAG_COUNT},
     {.shared = FLAG_WAIT},
@@ -169,7 +149,7 @@ static const struct flag flags[] = {
     {"no-hook", NULL, "load nothing into the job's Python; there are then no stack traces",
      .is_on = &run_flags.has_no_hook},
     {"no-speed-check", NULL, "do not warn if the job is slow; its pace is still recorded",
-     .is_on = &supervisor.has_no_speed_check},
+     .is_on = &run_flags.has_no_speed_check},
     {"retries", "N",
      "start the job again up to N times, after a failure that may not come again; implies "
      "--kill-on-hang",
@@ -183,7 +163,7 @@ static const struct flag flags[] = {
      .text = &retry.checkpoint_dir, .is_path = true},
     {"checkpoint-signal", "SIG",
      "ask the job to save with this signal, before gpuwhy or a serious fault ends it",
-     .store = store_checkpoint_signal},
+     .store = run_flags_store_signal},
     {"kill-on-hang", NULL, "also kill the job when it hangs", .is_on = &run_flags.kills_on_hang},
     {"stop-on-nan", NULL, "stop the job if its loss stays NaN", .is_on = &run_flags.stops_on_nan},
     {.shared = FLAG_ON_END},
