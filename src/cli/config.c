@@ -61,12 +61,13 @@ static bool read_file(const char *path)
 bool config_read(void)
 {
     bool is_valid = read_file("/etc/gpuwhy/config");
-    if (geteuid() != 0) /* that port and that file are for the system's recorder */
+    /* These are for the system's recorder. A witness follows one recorder of each machine, and a
+     * user's jobs are announced only where that user chose. */
+    if (geteuid() != 0) {
         shared_settings.listen = shared_settings.textfile = NULL;
-    if (geteuid() != 0) /* a witness follows one recorder of each machine */
         shared_settings.witness = (struct destination){0};
-    if (geteuid() != 0) /* a user's jobs are announced only where that user chose */
         shared_settings.notify = (struct notify_target){0};
+    }
 
     AUTO(arena_free) struct arena scratch = {0};
     const char *dir = getenv("XDG_CONFIG_HOME");

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "cli/live_report.h"
+#include "cli/notify_setting.h"
 #include "diagnose/diagnose.h"
 #include "os/fd.h"
 #include "os/safe_fs.h"
@@ -15,12 +16,6 @@ struct crash {
     const char *box_dir;
     char boot[32];
 };
-
-static void say(void *context, const char *line)
-{
-    (void)context;
-    cli_print_error("%s", line);
-}
 
 static int open_box(const struct crash *crash)
 {
@@ -52,7 +47,9 @@ void crash_notification_start(const struct settings *settings, const char *box_d
 {
     static struct crash crash;
     crash.box_dir = box_dir;
-    *notifier = (struct notifier){settings->notify, say, on_delivered, &crash};
+    *notifier = notify_setting_notifier(settings->notify);
+    notifier->on_delivered = on_delivered;
+    notifier->context = &crash;
 
     AUTO(evidence_free) struct evidence evidence = {0};
     struct timeline *timeline;

@@ -29,3 +29,14 @@ struct notify_target notify_setting_take(struct settings *settings)
         cli_print_error("nothing will be sent: " VARIABLE " %s", error.text);
     return settings->notify;
 }
+
+static void say(void *context, const char *line)
+{
+    (void)context;
+    cli_print_error("%s", line);
+}
+
+struct notifier notify_setting_notifier(struct notify_target target)
+{
+    return (struct notifier){target, say};
+}

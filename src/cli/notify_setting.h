@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/settings.h"
+#include "notify/notifier.h"
 
 /* For the flag and the config file. It overwrites `text`, which must be writable. */
 int notify_setting_store(const char *text, struct error *error);
@@ -9,3 +10,5 @@ int notify_setting_store(const char *text, struct error *error);
  * that variable, so call it once, before starting any child. A bad value is printed as an error,
  * and then nothing is sent. */
 struct notify_target notify_setting_take(struct settings *settings);
+/* A notifier for that target, which prints its failures as errors. */
+struct notifier notify_setting_notifier(struct notify_target target);

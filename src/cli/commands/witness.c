@@ -36,17 +36,11 @@ static int choose_dir(struct settings *settings, struct error *error)
     return path_check_for_writing(options.dir, error);
 }
 
-static void say(void *context, const char *line)
-{
-    (void)context;
-    cli_print_error("%s", line);
-}
-
 static enum exit_status witness(struct settings *settings, char **operands)
 {
     (void)operands;
-    static struct notifier notifier = {.say = say};
-    notifier.target = notify_setting_take(settings);
+    static struct notifier notifier;
+    notifier = notify_setting_notifier(notify_setting_take(settings));
     options.watch.notifier = &notifier;
     options.watch.log = cli_print_error;
 

@@ -58,7 +58,7 @@ void announce_finding(struct supervisor *supervisor, const struct report *report
     bool is_hang =
         finding_is(finding, FINDING_JOB_HANG) ||
         (supervisor->run.hung_s > 0 && finding_is(finding, FINDING_JOB_COLLECTIVE_MISMATCH));
-    supervisor->run.duration_s = host_time_now().uptime_s - supervisor->run.started.uptime_s;
+    supervisor->run.duration_s = supervisor_run_age_s(supervisor);
     AUTO(report_free) struct report copy = with_run(supervisor, report);
     notifier_send(&supervisor->notifier, is_hang ? NOTIFY_HANG : NOTIFY_FINDING, &copy);
 }

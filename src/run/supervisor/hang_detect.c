@@ -68,9 +68,10 @@ static void ignore_wakes_of_busy_processes(struct supervisor *supervisor)
 static void declare_hang(struct supervisor *supervisor)
 {
     struct hang_detector *hang = &supervisor->hang;
+    /* First, or a rank's message could start a new request, which discards these stacks. */
+    supervisor->run.hung_s = clock_monotonic_s() - hang->progress_s;
     probe_inbox_receive(supervisor);
     store_stacks(supervisor);
-    supervisor->run.hung_s = clock_monotonic_s() - hang->progress_s;
     supervisor->run.hangs_spinning = hang->activity == JOB_SPINNING;
     if (supervisor->options->kills_on_hang)
         hang->state = HANG_KILL_DUE;
@@ -91,8 +92,8 @@ static void use_stacks(struct supervisor *supervisor)
     struct hang_detector *hang = &supervisor->hang;
     bool is_certain = hang->state == HANG_READING_STACKS;
     hang->state = HANG_WATCHING;
-    process_tree_scan(
-        &supervisor->tree); /* so that writing the stacks does not count as progress */
+    /* So that writing the stacks does not count as progress. */
+    process_tree_scan(&supervisor->tree);
     hang->checked_s = clock_monotonic_s();
     bool has_printed = relay_shared_output_bytes(supervisor->shared) != hang->checked_bytes;
     if (has_printed || (!is_certain && is_waiting_for_work(supervisor)))

@@ -248,7 +248,7 @@ static bool lease_gpus(struct supervisor *supervisor, struct lease_options *want
 /* If the check was slow, the job is already running, and may be the GPU's only user. */
 static bool was_in_use_before(const struct supervisor *supervisor, const struct gpu_row *row)
 {
-    double job_age_s = host_time_now().uptime_s - supervisor->run.started.uptime_s;
+    double job_age_s = supervisor_run_age_s(supervisor);
     return !supervisor->shared->job_pid ||
            (row->holders.count && !LIST_ANY(holder, row->holders, !(holder->age_s > job_age_s)));
 }

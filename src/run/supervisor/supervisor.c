@@ -29,6 +29,11 @@ struct evidence *supervisor_evidence(const struct supervisor *supervisor)
     return alerts_evidence(sampling_loop_alerts(supervisor->loop));
 }
 
+double supervisor_run_age_s(const struct supervisor *supervisor)
+{
+    return host_time_now().uptime_s - supervisor->run.started.uptime_s;
+}
+
 void supervisor_print(struct supervisor *supervisor, const char *format, ...)
 {
     va_list args;
@@ -99,7 +104,7 @@ void supervisor_save(struct supervisor *supervisor, size_t output_bytes)
     buf_putc(&supervisor->output, '\0');
     supervisor->run.output = supervisor->output.ptr;
     if (!supervisor->run.has_ended)
-        supervisor->run.duration_s = host_time_now().uptime_s - supervisor->run.started.uptime_s;
+        supervisor->run.duration_s = supervisor_run_age_s(supervisor);
     run_saver_save(supervisor->saver, &supervisor->run);
 }
 
@@ -148,7 +153,7 @@ static void on_message(evutil_socket_t fd, short what, void *context)
     message_receive(fd, &message);
     supervisor->run.status =
         message.kind == MESSAGE_ENDED ? str_int(str_of(message.text), 0) : RUN_STATUS_UNKNOWN;
-    supervisor->run.duration_s = host_time_now().uptime_s - supervisor->run.started.uptime_s;
+    supervisor->run.duration_s = supervisor_run_age_s(supervisor);
     event_base_loopbreak(sampling_loop_base(supervisor->loop));
 }
 
@@ -207,7 +212,7 @@ static void supervise_survivors(struct supervisor *supervisor)
     if (supervisor->run.has_ended)
         return;
     supervisor_read_progress(supervisor);
-    supervisor->run.duration_s = host_time_now().uptime_s - supervisor->run.started.uptime_s;
+    supervisor->run.duration_s = supervisor_run_age_s(supervisor);
 }
 
 static void share_end(const struct supervisor *supervisor)

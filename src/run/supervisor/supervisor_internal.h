@@ -78,6 +78,7 @@ void supervisor_save(struct supervisor *supervisor, size_t output_bytes);
 /* Takes what is new of the run's setup, as job_setup_receive() does. */
 bool supervisor_read_setup(struct supervisor *supervisor, double timeout_s);
 struct evidence *supervisor_evidence(const struct supervisor *supervisor);
+double supervisor_run_age_s(const struct supervisor *supervisor);
 void supervisor_read_progress(struct supervisor *supervisor);
 /* Scans the job's processes, and records which GPUs they use. */
 void supervisor_scan(struct supervisor *supervisor);
