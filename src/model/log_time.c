@@ -73,6 +73,11 @@ static bool ends_name(char c)
     return c == '\0' || c == '.';
 }
 
+static bool is_address(const char *host)
+{
+    return is_digit(host[0]) && !host[strspn(host, "0123456789.")];
+}
+
 /* "node3" and "node3.lab.example" are one host, and "localhost" could be any. */
 bool log_time_hosts_differ(const struct log_time *a, const struct log_time *b)
 {
@@ -80,6 +85,8 @@ bool log_time_hosts_differ(const struct log_time *a, const struct log_time *b)
         return false;
     if (is_localhost(a->host) || is_localhost(b->host))
         return false;
+    if (is_address(a->host) && is_address(b->host))
+        return strcmp(a->host, b->host) != 0;
     const char *x = a->host, *y = b->host;
     for (; *x == *y && !ends_name(*x); x++)
         y++;

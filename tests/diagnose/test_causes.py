@@ -177,3 +177,21 @@ def test_an_error_that_the_job_survived_does_not_explain_a_later_one():
 def test_a_rank_that_failed_minutes_before_the_others_leads():
     log = "[rank1]: 2026-03-03 10:00:05 KeyError: 3\n[rank0]: 2026-03-03 10:10:00 CUDA error: unspecified launch failure"
     assert (lead(log), first(log)["rank"]) == ("job-code-error", 1)
+
+
+@pytest.mark.parametrize("hosts", [("node1", "node2"), ("10.0.0.1", "10.0.0.12")])
+def test_a_fault_on_one_host_does_not_explain_one_on_another(hosts):
+    lost, silent = xid(79, "GPU has fallen off the bus."), xid(119, "Timeout after 6s of waiting")
+    text = (
+        f"Mar  3 10:00:00 {hosts[0]} kernel: {lost}\nMar  3 10:00:05 {hosts[1]} kernel: {silent}\n"
+    )
+    found = {finding["host"]: finding["id"] for finding in explain(text)["findings"]}
+    assert found == {hosts[0]: "gpu-off-bus", hosts[1]: "gpu-firmware-hang"}
+
+
+@pytest.mark.parametrize(("host", "is_cleared"), [("node1", True), ("node2", False)])
+def test_a_recovery_clears_only_the_problem_of_its_own_host(host, is_cleared):
+    problem = "Mar  3 10:00:00 node1 ollama[900]: load_tensors: offloaded 0/41 layers to GPU\n"
+    recovery = f"Mar  3 10:05:00 {host} ollama[900]: load_tensors: offloaded 41/41 layers to GPU\n"
+    start = "Mar  3 09:59:00 gateway cron[5]: started\n"
+    assert (explain(start + problem + recovery)["findings"] == []) == is_cleared

@@ -9,6 +9,7 @@ static bool is_cleared_by(const struct log_event *problem, const struct log_even
     /* This message names no module. If NVIDIA's loaded earlier, it is about another. */
     bool in_any_order = problem->signature == &signatures[SIG_MODULE_REJECTED];
     return is_named && problem->last.boot == recovery->last.boot &&
+           !log_time_hosts_differ(&problem->last, &recovery->last) &&
            !gpu_id_differs(&problem->gpu, &recovery->gpu) &&
            (in_any_order || log_time_order(&problem->last, &recovery->last) == ORDER_BEFORE);
 }
