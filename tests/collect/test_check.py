@@ -122,6 +122,15 @@ def test_story_3_the_power_budget(simulate):
     assert simulate("four-2080ti", "[gpus]\npower_limit = 205").check("--psu-watts=1300")["findings"] == []  # fmt: skip
 
 
+def test_the_supply_is_not_ruled_out_by_only_some_of_the_gpus(simulate):
+    machine = simulate("container")
+    report = machine.check("--psu-watts=2000")
+    assert "power supply" not in str(report["ruled_out"]) and "the power budget" in unchecked(
+        report
+    )
+    assert verdict(machine.check("--psu-watts=600")) == ["host-power-budget"]
+
+
 def test_different_gpus_get_their_own_limits_within_their_own_range(simulate):
     report = simulate("mixed-gpus", "[gpu 0]\npower_limit_min = 170").check("--psu-watts=700")
     assert commands(report["findings"][0]) == ["sudo nvidia-smi -i 0 -pl 170; sudo nvidia-smi -i 1 -pl 190"]  # fmt: skip
@@ -206,6 +215,13 @@ def test_what_pip_installed_comes_before_the_systems_package(simulate, by_pip, b
     report = machine.check(env={"PATH": "/usr/bin"})
     assert not [name for name in ids(report["findings"]) if name.startswith("build-")]
     assert "your framework's build" not in unchecked(report)
+
+
+@pytest.mark.parametrize(("visible", "expected"), [("0", []), ("0,1", ["build-arch-unsupported"])])
+def test_the_build_need_not_suit_a_gpu_that_jobs_cannot_see(simulate, visible, expected):
+    old = "[machine]\ngpus = 2\n[gpu 1]\nname = NVIDIA GeForce GT 710\ncapability = 3.5\n"
+    report = simulate("wrong-build", old + CU128).check(env={"CUDA_VISIBLE_DEVICES": visible})
+    assert verdict(report) == expected
 
 
 def test_another_python_can_be_named(simulate):

@@ -1,6 +1,7 @@
 #include "diagnose/classify/power_budget.h"
 
 #include "base/buf.h"
+#include "model/gpu_memory.h"
 
 #define STEP_W 5
 #define TEST_CAP_PERCENT 75
@@ -65,6 +66,8 @@ struct power_budget power_budget_of(const struct evidence *evidence, struct aren
         readings[HOST_SUPPLY] * (1 + FIGURE_SUPPLY_MARGIN_PERCENT / 100.0) - budget.rest_w;
     budget.is_known = !isnan(room_w) && budget.limits_w > 0;
     budget.fits = budget.spikes_w <= room_w;
+    budget.lacks_a_limit =
+        LIST_ANY(gpu, evidence->gpus, !gpu_shares_ram(gpu) && !(gpu_get(gpu, GPU_POWER_LIMIT) > 0));
 
     int percent = budget.is_known && !budget.fits ? 99 : TEST_CAP_PERCENT;
     while (percent > 0 && gpus_w(evidence, percent / 100.0) * FIGURE_POWER_SPIKE_RATIO > room_w)

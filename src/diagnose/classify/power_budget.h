@@ -6,6 +6,7 @@
 struct power_budget {
     double limits_w, spikes_w, rest_w;
     bool is_known, fits;
+    bool lacks_a_limit;  /* of some GPU, so the true need is higher */
     const char *command; /* that caps the GPUs to fit, or by a quarter; NULL if no cap would do */
 };
 

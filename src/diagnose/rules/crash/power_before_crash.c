@@ -78,7 +78,7 @@ static void annotate_draw(struct diagnosis *diagnosis, const struct power_budget
     }
 
     bool is_tight = last.max + budget->rest_w > TIGHT_SHARE * machine->readings[HOST_SUPPLY];
-    bool has_room = budget->is_known && budget->fits;
+    bool has_room = budget->is_known && budget->fits && !budget->lacks_a_limit;
     enum signature_id id = is_tight ? SIG_DRAW_NEAR_SUPPLY : SIG_DRAW_HIGH;
     struct symptom *annotation =
         annotation_with_budget(diagnosis, busy ? id : SIG_DRAW_LOW, budget);
@@ -107,7 +107,7 @@ void annotate_power(struct diagnosis *diagnosis)
         span_before_incident(diagnosis, evidence->machine->series[HOST_GPU_POWER], LAST_S);
     if (last.count)
         annotate_draw(diagnosis, &budget, last);
-    else if (budget.is_known)
+    else if (budget.is_known && !(budget.fits && budget.lacks_a_limit))
         annotation_with_budget(diagnosis, budget.fits ? SIG_SUPPLY_HAS_ROOM : SIG_SUPPLY_IS_TIGHT,
                                &budget);
     else if (budget.limits_w > 0)

@@ -18,7 +18,12 @@ void judge_power_supply(struct diagnosis *diagnosis)
         return;
     }
     double peak_w = budget.spikes_w + budget.rest_w;
-    if (peak_w <= (1 + FIGURE_ATX3_SUPPLY_MARGIN_PERCENT / 100.0) * supply_w) {
+    bool may_be_enough = peak_w <= (1 + FIGURE_ATX3_SUPPLY_MARGIN_PERCENT / 100.0) * supply_w;
+    if (may_be_enough && budget.lacks_a_limit) {
+        note_unchecked_text(diagnosis, UNCHECKED_POWER_LIMITS);
+        return;
+    }
+    if (may_be_enough) {
         const char *standard = budget.fits ? "any ATX" : "an ATX 3.0";
         int percent =
             budget.fits ? FIGURE_SUPPLY_MARGIN_PERCENT : FIGURE_ATX3_SUPPLY_MARGIN_PERCENT;

@@ -1,6 +1,7 @@
 /* Whether the framework's build, the driver and the GPUs suit each other. */
 #include <stdio.h>
 
+#include "diagnose/classify/gpu_allocation.h"
 #include "diagnose/rules/rules.h"
 
 struct setup {
@@ -152,6 +153,13 @@ static void judge_gpu(struct diagnosis *diagnosis, const struct setup *setup, co
         symptom->event.gpu = gpu->id;
 }
 
+/* Such as an old GPU that only drives the display. */
+static bool is_hidden_from_jobs(const struct evidence *evidence, const struct gpu *gpu)
+{
+    return evidence->machine && gpu->readings[GPU_CUDA_ORDER].present &&
+           gpu_cuda_index(evidence, gpu) == NO_INDEX && gpu_selection(evidence).count > 0;
+}
+
 static void judge_architectures(struct diagnosis *diagnosis, const struct setup *setup)
 {
     const struct evidence *evidence = diagnosis->evidence;
@@ -159,7 +167,8 @@ static void judge_architectures(struct diagnosis *diagnosis, const struct setup 
         judge_gpu(diagnosis, setup, fact->value, fact, NULL);
     if (!evidence_fact(evidence, FACT_GPU_NAME))
         LIST_EACH(gpu, evidence->gpus)
-            judge_gpu(diagnosis, setup, gpu->name, NULL, gpu);
+            if (!is_hidden_from_jobs(evidence, gpu))
+                judge_gpu(diagnosis, setup, gpu->name, NULL, gpu);
 }
 
 /* A version list from a machine that has no GPU. */
