@@ -196,6 +196,7 @@ def test_history_has_a_row_for_each_node(recorded):
     assert len(lines) == 3 and "gpu-off-bus" in lines[1]
     page = recorded.ask("history", "--format", "html").stdout
     assert "2 of 3 nodes" in page and "node1" not in page
+    assert "badge>FAULT" in page and "no fault found" not in page.lower()
 
     partly = recorded.ask("history", "--dir", recorded.directory / "none")
     assert partly.returncode == 2 and "node2" in partly.stdout and "Not read: a black box" in partly.stdout  # fmt: skip

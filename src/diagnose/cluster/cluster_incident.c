@@ -210,13 +210,27 @@ static void list_hosts_and_gaps(const struct cluster *cluster, struct report *re
 
 void diagnose_nodes(const struct cluster *cluster, struct report *report)
 {
+    struct arena *arena = &report->arena;
+    const struct node_failure *latest = NULL;
     size_t failed = 0;
-    LIST_EACH(node, cluster->nodes)
+    LIST_EACH(node, cluster->nodes) {
         failed += node->stops || node->faults;
+        LIST_EACH(failure, node->failures)
+            if (failure->kind == NODE_FAULT && (!latest || failure->at_s > latest->at_s))
+                latest = failure;
+    }
     list_hosts_and_gaps(cluster, report);
-    report->summary =
-        arena_printf(&report->arena, "A crash or a fault is on record for %zu of %zu node%s.",
-                     failed, cluster->nodes.count, cluster->nodes.count == 1 ? "" : "s");
+    if (!latest) {
+        report->summary = "No crash and no fault is on record for any of these nodes.";
+        return;
+    }
+    struct finding *finding =
+        report_add_finding(report, latest->id, SEVERITY_FAULT, CONFIDENCE_CERTAIN);
+    finding->title =
+        arena_printf(arena, "A crash or a fault is on record for %zu of %zu node%s", failed,
+                     cluster->nodes.count, cluster->nodes.count == 1 ? "" : "s");
+    finding->meaning = arena_printf(arena, "The latest, %s: %s.",
+                                    format_time(arena, TO_THE_SECOND, latest->at_s), latest->title);
 }
 
 void cluster_incident_report(const struct cluster_incident *incident, struct report *report)
