@@ -54,6 +54,9 @@ static int open_for_reading(struct box *box, const char *dir, bool only_recent, 
         } else if (errno == EACCES) {
             box_close(box);
             return fail(error, "%s/%s: %s", dir, layout[name].file, strerror(EACCES));
+        } else if (errno != ENOENT && errno != ELOOP && errno != EINVAL) {
+            box->rings[name].read_errno = errno; /* such as EIO or ESTALE: it exists */
+            has_ring = true;
         }
     }
     fail(error, "%s: there is no black box in it", dir);

@@ -123,10 +123,12 @@ static int read_boxes(struct history_reader *reader, struct boot_time now, struc
     ARRAY_EACH(dir, dirs) {
         struct box *box = &reader->boxes[reader->box_count];
         int result = *dir ? box_open(box, *dir, error) : BOX_ABSENT;
-        if (result == 0)
+        if (result == 0) {
             read_box(reader);
-        else if (result != BOX_ABSENT)
+        } else if (result != BOX_ABSENT) {
+            reader->history->has_unread_box = true;
             evidence_add_unchecked(reader->evidence, "a black box", error->text, NULL);
+        }
     }
     const char *own = dirs[geteuid() != 0];
     if (own && file_server_check(own, error) == 0)

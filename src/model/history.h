@@ -169,6 +169,7 @@ struct history {
     const char *host;        /* as stored in the black box, or NULL */
     bool is_foreign;         /* the black box is another machine's */
     bool is_being_recorded;
+    bool has_unread_box;             /* so it is not known whether a recorder runs, or ran */
     LIST(struct boot) boots;         /* oldest first */
     LIST(struct incident) incidents; /* oldest first */
     struct run_list runs;
@@ -217,6 +218,12 @@ int history_boot_offset(const struct history *history, const struct boot *boot);
 static inline bool history_is_about_a_stop(const struct history *history)
 {
     return history->focus_is_incident && history->focus.boot && !history->focus.finding;
+}
+
+/* Whether this machine is known to have no recorder running. */
+static inline bool history_lacks_recorder(const struct history *history)
+{
+    return !history->is_being_recorded && !history->is_foreign && !history->has_unread_box;
 }
 
 double incident_time_s(const struct incident *incident);

@@ -156,10 +156,12 @@ void render_history_text(const struct history_view *view, struct text_style styl
         grid_write(&tables[i], &layout);
         layout_end_line(&layout);
     }
-    const char *status = history->is_being_recorded
-                             ? "A recorder is running."
-                             : "No recorder is running; 'gpuwhy setup' starts one at each boot.";
-    if (history->is_foreign)
+    const char *status = "It is not known whether a recorder is running.";
+    if (history->is_being_recorded)
+        status = "A recorder is running.";
+    else if (history_lacks_recorder(history))
+        status = "No recorder is running; 'gpuwhy setup' starts one at each boot.";
+    else if (history->is_foreign)
         status = arena_printf(&arena, "This black box is from %s.",
                               history->host ? history->host : "another machine");
     layout_paragraph(&layout, COLOR_PLAIN, 0, status);

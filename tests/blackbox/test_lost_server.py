@@ -38,6 +38,18 @@ def test_a_run_is_recorded_when_one_of_the_jobs_disks_is_gone(simulate_recorded)
     assert [record["status"] for record in machine.history()["runs"]] == [3]
 
 
+def test_a_box_that_cannot_be_read_is_no_reason_to_start_a_recorder(simulate_recorded):
+    machine = simulate_recorded("four-2080ti", has_wtmp=True, has_journal=True)
+    machine.fake_recording(["pass 60 0"])
+    machine.reboot()
+    lost = preloading("lost_server") | {"LOST_DIR": str(machine.box)}
+    asked = [["explain", "--verbose"], ["explain", "--boot", "0"], ["history"]]
+    with ThreadPoolExecutor(3) as pool:
+        for done in pool.map(lambda args: machine.ask(*args, env=lost), asked):
+            text = " ".join(done.stdout.split())
+            assert SILENT in text and "gpuwhy setup" not in text and "o recorder" not in text
+
+
 @pytest.mark.clock_speed(30)
 def test_the_recorder_says_when_a_sync_does_not_end(simulate_recorded):
     machine = simulate_recorded("four-2080ti", "[machine]\ngpus = 1\n")

@@ -1,13 +1,16 @@
 /* The black box's rings under torn, lost and garbled writes, and the packing of readings. */
 #include "unit.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <math.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "blackbox/box.h"
 #include "blackbox/ring_file.h"
 #include "blackbox/sample_packing.h"
 
@@ -213,9 +216,24 @@ TEST(samples_that_came_in_any_order_are_stored_by_reading_and_time)
         assert_true(got.samples[place].value == place - 30);
 }
 
+TEST(a_ring_that_cannot_be_opened_is_not_taken_for_absent)
+{
+    struct rlimit usual;
+    struct box box;
+    int next_fd = dup(0);
+    close(next_fd);
+    getrlimit(RLIMIT_NOFILE, &usual);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){(rlim_t)next_fd + 1, usual.rlim_max});
+    int result = box_open_recent(&box, "/", &(struct error){0});
+    setrlimit(RLIMIT_NOFILE, &usual);
+    assert_int_equal(result, 0);
+    assert_int_equal(box.rings[RING_RECENT].read_errno, EMFILE);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_ring_that_cannot_be_opened_is_not_taken_for_absent),
         cmocka_unit_test(intact_entries_come_back_and_damaged_ones_never),
         cmocka_unit_test(the_wildest_samples_survive_packing),
         cmocka_unit_test(samples_that_came_in_any_order_are_stored_by_reading_and_time),

@@ -184,10 +184,12 @@ static void point_to_other_incidents(struct diagnosis *diagnosis)
             "gpuwhy history");
 }
 
-static const char *why_no_readings(struct arena *arena, const struct boot *boot)
+static const char *why_no_readings(struct arena *arena, const struct history *history)
 {
+    const struct boot *boot = history->focus.boot;
     if (isnan(boot->recorded_until_s))
-        return "no recorder was running";
+        return history->has_unread_box ? "a black box could not be read"
+                                       : "no recorder was running";
     if (boot_was_recorded_to_its_end(boot))
         return "those minutes have been overwritten";
     return arena_printf(arena, "the recording ends before it, at %s",
@@ -211,10 +213,10 @@ void summarize_incident(struct diagnosis *diagnosis)
     }
     if (history_is_about_a_stop(history) && !history->has_readings_before)
         note_unchecked(diagnosis, "power, heat and memory before the stop",
-                       why_no_readings(diagnosis->arena, boot), NULL);
+                       why_no_readings(diagnosis->arena, history), NULL);
     if (history_is_about_a_stop(history) || !history->focus_is_incident)
         ask_what_was_seen(diagnosis);
-    if (!history->focus_is_incident && !history->is_being_recorded && !history->is_foreign)
+    if (!history->focus_is_incident && history_lacks_recorder(history))
         note_unchecked_text(diagnosis, UNCHECKED_NO_RECORDER);
     if (!history->focus_is_incident && !history->is_foreign && !boot)
         note_unchecked_text(diagnosis, UNCHECKED_LIVE_MACHINE);

@@ -164,7 +164,7 @@ static void annotate_stop(struct diagnosis *diagnosis)
 
     const struct stage *stage = history->focus.boot->open_stage;
     bool was_under_stress = stage && stage->outcome == OUTCOME_CRASHED;
-    if (!history->is_being_recorded && !history->is_foreign)
+    if (history_lacks_recorder(history))
         annotation_add(diagnosis, SIG_OFFER_SETUP);
     if (diagnosis->evidence->gpus.count && !was_under_stress)
         annotation_add(diagnosis, SIG_OFFER_STRESS);
