@@ -25,6 +25,19 @@ struct history_loader {
     uint64_t busy_gpus; /* in the period whose summaries are being read */
 };
 
+static void *move_first_to_end(void *items, size_t count)
+{
+    void **list = items, *first = list[0];
+    memmove(list, list + 1, (count - 1) * sizeof *list);
+    return list[count - 1] = first;
+}
+
+/* As LIST_NEW(), but a full list reuses its oldest item. The newest are read last. */
+#define NEW_OR_OLDEST(arena, list, max)                                                            \
+    ((list)->count < (max)                                                                         \
+         ? LIST_NEW(arena, list)                                                                   \
+         : (__typeof__(*(list)->items))move_first_to_end((list)->items, (list)->count))
+
 /* The GPU's bit in `busy_gpus`, or 0 if it has no address or the table is full. */
 static uint64_t bit_of_gpu(struct history_loader *loader, double source, int index)
 {
@@ -140,17 +153,9 @@ static void take_finding(struct history_loader *loader, struct finding_entry fin
             str_is(finding.id, known->finding))
             return;
 
-    struct incident *incident = history->incidents.count < HISTORY_MAX_INCIDENTS
-                                    ? LIST_NEW(loader->arena, &history->incidents)
-                                    : NULL;
-    if (!incident) { /* the newest are kept */
-        incident = history->incidents.items[0];
-        memmove(history->incidents.items, history->incidents.items + 1,
-                (HISTORY_MAX_INCIDENTS - 1) * sizeof incident);
-        history->incidents.items[HISTORY_MAX_INCIDENTS - 1] = incident;
-    }
-    *incident = (struct incident){loader->boot, at_s, arena_copy(loader->arena, finding.id),
-                                  arena_copy(loader->arena, finding.title)};
+    *NEW_OR_OLDEST(loader->arena, &history->incidents, HISTORY_MAX_INCIDENTS) =
+        (struct incident){loader->boot, at_s, arena_copy(loader->arena, finding.id),
+                          arena_copy(loader->arena, finding.title)};
 }
 
 static void take_use(struct history_loader *loader, struct entry *entry)
@@ -220,9 +225,7 @@ static void take_bmc_event(struct history *history, struct arena *arena,
                  known->kind == event.kind && known->sensor == event.sensor &&
                      fabs(known->wall_s - event.wall_s) < SAME_INCIDENT_S))
         return;
-    if (history->bmc_events.count == HISTORY_MAX_BMC_EVENTS) /* the newest are read last */
-        LIST_TRUNCATE(history->bmc_events, HISTORY_MAX_BMC_EVENTS / 2);
-    *LIST_NEW(arena, &history->bmc_events) = event;
+    *NEW_OR_OLDEST(arena, &history->bmc_events, HISTORY_MAX_BMC_EVENTS) = event;
 }
 
 void load_witness(struct history *history, struct arena *arena, struct boot *boot,

@@ -23,7 +23,7 @@ struct summarizer {
     struct sink out;
     struct boot_time last;
     double started_s; /* of the open period, or NAN */
-    double events_left;
+    int64_t events_left;
     size_t source_count;
     struct source sources[1 + EVIDENCE_MAX_GPUS]; /* the host first */
     /* The recorder repeats the inventory every few minutes. Summaries need it only once a day. */
@@ -96,8 +96,9 @@ static bool is_worth_keeping(struct summarizer *summarizer, struct entry *entry)
     case ENTRY_WATCHDOG:
         return is_new_or_changed(summarizer, entry);
     case ENTRY_GPU:
-    case ENTRY_DRIVER_STATUS:
-        return is_new_or_changed(summarizer, entry) && summarizer->events_left-- > 0;
+    case ENTRY_DRIVER_STATUS: /* one that is over the limit must still be new when it is repeated */
+        return summarizer->events_left > 0 && is_new_or_changed(summarizer, entry) &&
+               summarizer->events_left-- > 0;
     case ENTRY_KERNEL:
         return ENTRY_READ(kernel_entry, entry).is_known && summarizer->events_left-- > 0;
     case ENTRY_XID:

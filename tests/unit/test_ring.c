@@ -11,8 +11,10 @@
 #include <unistd.h>
 
 #include "blackbox/box.h"
+#include "blackbox/load_history.h"
 #include "blackbox/ring_file.h"
 #include "blackbox/sample_packing.h"
+#include "blackbox/summarize.h"
 
 #define RING_BYTES (512 * KIB)
 #define SECTOR_BYTES 512
@@ -230,9 +232,47 @@ TEST(a_ring_that_cannot_be_opened_is_not_taken_for_absent)
     assert_int_equal(box.rings[RING_RECENT].read_errno, EMFILE);
 }
 
+static void count_gpu_entries(void *count, struct entry *entry)
+{
+    *(int *)count += entry->record.type == ENTRY_GPU;
+}
+
+TEST(a_flood_of_messages_only_delays_the_inventory_in_the_summaries)
+{
+    int count = 0;
+    AUTO(free_pointer)
+    struct summarizer *summarizer = summarizer_new((struct sink){count_gpu_entries, &count});
+    struct entry message, gpu;
+    ENTRY_MAKE(&message, ((struct boot_time){7, 10, 1e9}), kernel_entry, .is_known = true);
+    ENTRY_MAKE(&gpu, message.at, gpu_entry, .source = 256);
+    for (int i = 0; i < 1000; i++)
+        summarizer_take(summarizer, &message);
+    for (int period = 0; period < 3; period++) {
+        summarizer_take(summarizer, &gpu);
+        summarizer_close_period(summarizer);
+    }
+    assert_int_equal(count, 1);
+}
+
+TEST(a_long_log_of_a_bmc_loses_its_oldest_events)
+{
+    AUTO(arena_free) struct arena arena = {0};
+    struct history history = {0};
+    struct record record;
+    for (int hour = 0; hour <= HISTORY_MAX_BMC_EVENTS; hour++)
+        load_witness(&history, &arena, NULL,
+                     RECORD_WRITE(&record, bmc_event_entry, .wall_s = 3600.0 * hour,
+                                  .sensor_type = 0x08, .offset = 0x3));
+    assert_int_equal(history.bmc_events.count, HISTORY_MAX_BMC_EVENTS);
+    for (size_t i = 0; i < history.bmc_events.count; i++)
+        assert_int_equal(history.bmc_events.items[i]->wall_s, 3600 * (i + 1));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_long_log_of_a_bmc_loses_its_oldest_events),
+        cmocka_unit_test(a_flood_of_messages_only_delays_the_inventory_in_the_summaries),
         cmocka_unit_test(a_ring_that_cannot_be_opened_is_not_taken_for_absent),
         cmocka_unit_test(intact_entries_come_back_and_damaged_ones_never),
         cmocka_unit_test(the_wildest_samples_survive_packing),
