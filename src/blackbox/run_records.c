@@ -370,7 +370,10 @@ void runs_load(const char *box_dir, struct arena *arena, struct run_list *list)
         struct run run;
         if (!load_run(files.dir_fd, name, arena, &run))
             continue;
-        run.was_killed = !run.has_ended && lock_state_of(files.dir_fd, name) == LOCK_STATE_STALE;
+        enum lock_state lock =
+            run.has_ended ? LOCK_STATE_UNKNOWN : lock_state_of(files.dir_fd, name);
+        run.was_killed = lock == LOCK_STATE_STALE;
+        run.is_alive = lock == LOCK_STATE_HELD;
         link_attempt(list, &run);
         *LIST_NEW(arena, &list->runs) = run;
     }

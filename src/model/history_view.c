@@ -29,15 +29,16 @@ bool view_has_run(const struct history_view *view, const struct run *run)
 
 #define STALE_S 180
 
-/* A live run's record is updated every few seconds. Another host's locks may not be visible
- * here. */
+/* A live run's record is updated every minute, unless the run is suspended. Another host's locks
+ * may not be visible here. */
 enum run_outcome run_outcome(const struct history *history, const struct run *run)
 {
     if (run->has_ended && run->status == RUN_STATUS_UNKNOWN)
         return RUN_OUTCOME_UNKNOWN;
     if (run->has_ended)
         return run->status == 0 ? RUN_OUTCOME_SUCCEEDED : RUN_OUTCOME_FAILED;
-    bool is_fresh = history->now_s - (run->started.wall_s + run->duration_s) < STALE_S;
+    bool is_fresh =
+        run->is_alive || history->now_s - (run->started.wall_s + run->duration_s) < STALE_S;
     bool is_in_last_boot = history->boots.count &&
                            history->boots.items[history->boots.count - 1]->id == run->started.boot;
     bool may_be_alive = !run->was_killed || history->is_foreign;

@@ -82,6 +82,7 @@ struct run {
 
     bool has_ended;
     bool was_killed;             /* it never ended, but its `gpuwhy run` is gone */
+    bool is_alive;               /* that still holds its lock */
     int status;                  /* as a shell gives it, or RUN_STATUS_UNKNOWN */
     bool saw_oom_kill;           /* the kernel killed something for memory shortly before the end */
     bool had_enough_ram;         /* one of its processes was killed, but surely not for memory */

@@ -6,6 +6,7 @@
 /* A second line is harder to read than a short cell. This fits "python train.py". */
 #define MIN_UNWRAPPED_COLUMNS 15
 #define GAP 2
+#define MAX_CHARACTER_BYTES 4
 
 void grid_add_line(struct grid *grid, enum text_color color, struct str line)
 {
@@ -18,6 +19,8 @@ static void add_shortened(struct buf *line, const char *text, size_t room)
 {
     struct str kept = str_of(text);
     bool is_cut = utf8_width(kept) > room;
+    if (is_cut) /* each step below measures all that is left */
+        kept = str_take(kept, MAX_CHARACTER_BYTES * room);
     while (is_cut &&
            (utf8_width(kept) > room - strlen("...") || (kept.ptr[kept.len] & 0xC0) == 0x80))
         kept.len--;

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from support.run_records import write_run
+from support.run_records import alive, write_run
 
 
 @pytest.fixture
@@ -65,3 +65,20 @@ def test_a_wide_table_wraps_within_100_columns(machine, gpu_count, second_line):
     *_, progress, pace, outcome, shortened = cells(lines[-3] + "  " + lines[-2])
     assert (progress, pace, outcome) == ("epoch 31, step 12400", "-", "job-illegal-access")
     assert command.startswith(shortened.removesuffix("..."))
+
+
+def test_a_suspended_run_is_not_cut_off(simulate_recorded):
+    machine = simulate_recorded("four-2080ti")
+    record = write_run(machine, 101, 5, status=None)
+    machine.advance_clock(3600)
+    with alive(record):
+        assert machine.history()["runs"][0]["outcome"] == "running"
+    assert machine.history()["runs"][0]["outcome"] == "cut-off"
+
+
+def test_a_command_with_very_many_arguments_is_cut_to_its_column(simulate_recorded):
+    machine = simulate_recorded("four-2080ti")
+    write_run(machine, 101, 5, command="python 训练.py" + " VALUE" * 70_000)
+    lines = machine.ask("history").stdout.splitlines()
+    [row] = [line for line in lines if "训练.py" in line]
+    assert row.endswith("...") and len(row) <= max(100, *map(len, lines[:2]))

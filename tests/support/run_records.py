@@ -27,9 +27,10 @@ def write_run(
 ):
     """Replaces the record of that pid, and returns its path. A status of None: it has not ended."""
     texts = (text.encode() for text in ("python train.py", progress, verdict, ""))
+    whole = command.encode()
     entries = [
         (RUN, pid, seconds, math.nan if status is None else status, 0, *texts, 1),
-        (COMMAND, command.encode()),
+        *((COMMAND, whole[start : start + 1000]) for start in range(0, len(whole), 1000)),
         *((GPU, (index + 1) << 8, f"GPU-{index:08x}".encode(), b"", index) for index in gpus),
     ]
     if steps:
