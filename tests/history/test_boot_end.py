@@ -236,3 +236,12 @@ def test_a_copy_from_another_machine_is_read_alone(simulate_recorded):
     report = desk.explain("--dir", copy)
     assert "with 2 of 4 under load" in quoted(report["findings"][0])
     assert verdict(desk.explain("--saw", "froze", env={"GPUWHY_DIR": str(copy)})) == ["host-freeze"]
+
+
+def test_check_points_to_a_noted_crash_in_the_box_that_it_was_given(simulate_recorded):
+    machine = simulate_recorded("four-2080ti", has_wtmp=True)
+    train(machine)
+    machine.reboot()
+    machine.ask("note", "new supply", "--dir", machine.box)
+    [finding] = machine.check("--dir", machine.box)["findings"]
+    assert commands(finding) == [f"gpuwhy explain --dir {machine.box}"]

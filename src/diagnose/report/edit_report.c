@@ -83,8 +83,8 @@ void report_add_crash(struct report *report, const struct report *past,
         struct finding *note =
             report_add_finding(report, crash->id, SEVERITY_NOTE, crash->confidence);
         note->title = arena_printf(arena, "%s (you added a note after it)", crash->title);
-        *LIST_NEW(arena, &note->steps) =
-            (struct step_text){"Compare before and after.", "gpuwhy explain"};
+        *LIST_NEW(arena, &note->steps) = (struct step_text){
+            "Compare before and after.", command_on_box(history, "gpuwhy explain", arena)};
         return;
     }
 
