@@ -32,6 +32,13 @@ bool secrets_is_secret_name(struct str name)
     return pattern_in(patterns[PATTERN_SECRET_SETTING], name);
 }
 
+/* One secret may begin with another, and masking that first would leave its end. */
+static int longer_first(const void *a, const void *b)
+{
+    return compare_numbers((double)strlen(*(const char *const *)b),
+                           (double)strlen(*(const char *const *)a));
+}
+
 void secrets_learn(struct secrets *secrets, char *const *words, struct arena *arena)
 {
     for (; *words; words++) {
@@ -43,6 +50,7 @@ void secrets_learn(struct secrets *secrets, char *const *words, struct arena *ar
             secrets_is_secret_name(name))
             LIST_APPEND(arena, &secrets->values, value.ptr);
     }
+    LIST_SORT(secrets->values, longer_first);
 }
 
 const char *secrets_mask(const struct secrets *secrets, struct str text, struct arena *arena)

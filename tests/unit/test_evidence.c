@@ -1,5 +1,6 @@
 #include "base/clock.h"
 #include "model/evidence.h"
+#include "model/secrets.h"
 
 #include "unit.h"
 
@@ -85,9 +86,19 @@ TEST(a_full_event_set_keeps_the_earliest_and_the_count)
     assert_true(has_earliest);
 }
 
+TEST(a_secret_that_contains_another_is_masked_whole)
+{
+    AUTO(arena_free) struct arena arena = {0};
+    struct secrets secrets = {0};
+    secrets_learn(&secrets, (char *[]){"DB_PASSWORD=winter", "API_TOKEN=winter-9f3k", NULL},
+                  &arena);
+    assert_string_equal(secrets_mask(&secrets, str_of("sent winter-9f3k"), &arena), "sent TOKEN");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_secret_that_contains_another_is_masked_whole),
         cmocka_unit_test(dates_without_a_year_are_ordered_across_new_year),
         cmocka_unit_test(zones_count_only_where_both_are_known),
         cmocka_unit_test(line_order_means_nothing_between_different_writers),
