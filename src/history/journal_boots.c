@@ -91,7 +91,8 @@ static bool ends_in_suspend(struct str log)
     AUTO(buf_free) struct buf message = {0};
     for (int count = 0; count < SUSPEND_MESSAGES && log.len; count++) {
         take_last(&log, &message);
-        if (log_says_wake(buf_str(&message)) || str_has(buf_str(&message), "System re"))
+        if (log_says_wake(buf_str(&message)) || str_has(buf_str(&message), "System resumed") ||
+            str_has(buf_str(&message), "System returned from sleep"))
             return false;
         if (log_says_sleep(buf_str(&message)))
             return true;
@@ -103,16 +104,11 @@ static bool ends_in_suspend(struct str log)
  * services stop all day, so here that is not enough to overrule wtmp or the recorder. */
 static bool has_system_shutdown(struct str log)
 {
-    static struct pattern shutdown = {
-        .source =
-            "System is (?:rebooting|powering down|halting)|systemd-shutdown|"
-            "systemd\\[1\\]: (?:Shutting down|Reached target .*(?:Shutdown|Reboot|Power.?Off)|"
-            "Stopped target .*(?:Multi-User|Basic System|Local File Systems))"};
     AUTO(buf_free) struct buf message = {0};
     for (bool is_restarted = false; log.len;) {
         take_last(&log, &message);
         is_restarted |= str_has(buf_str(&message), "Journal started");
-        if (pattern_in(&shutdown, buf_str(&message)) ||
+        if (pattern_in(patterns[PATTERN_SYSTEM_SHUTDOWN], buf_str(&message)) ||
             (!is_restarted && str_has(buf_str(&message), "Journal stopped")))
             return true;
     }

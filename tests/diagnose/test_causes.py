@@ -195,3 +195,15 @@ def test_a_recovery_clears_only_the_problem_of_its_own_host(host, is_cleared):
     recovery = f"Mar  3 10:05:00 {host} ollama[900]: load_tensors: offloaded 41/41 layers to GPU\n"
     start = "Mar  3 09:59:00 gateway cron[5]: started\n"
     assert (explain(start + problem + recovery)["findings"] == []) == is_cleared
+
+
+@pytest.mark.parametrize("last", ["PM: suspend entry (deep)", "PM: hibernation: hibernation entry"])
+def test_a_boot_that_ends_on_its_way_to_sleep_did_not_crash(last):
+    text = (
+        "Mar 03 22:00:00 lab systemd[1]: Started cron.service.\n"
+        f"Mar 03 22:10:00 lab kernel: {last}\n"
+        "-- Reboot --\n"
+        "Mar 04 08:00:00 lab kernel: Linux version 6.8.0-45-generic (builder)\n"
+    )
+    finding = first(text)
+    assert "sleep" in finding["title"] and finding["severity"] != "fault"

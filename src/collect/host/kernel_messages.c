@@ -1,6 +1,5 @@
 #include "collect/host/kernel_messages.h"
 
-#include "base/pattern.h"
 #include "model/knowledge.h"
 
 void log_add_known_literals(struct prefilter *known)
@@ -25,10 +24,7 @@ bool log_is_known(const struct prefilter *known, struct str text)
 
 bool log_says_sleep(struct str text)
 {
-    static struct pattern sleep = {
-        .source = "PM: (?:hibernation: )?(?:suspend|hibernation) entry|Suspending system|Entering "
-                  "sleep state|Performing sleep operation"};
-    return pattern_in(&sleep, text);
+    return pattern_in(patterns[PATTERN_SLEEP_BEGINS], text);
 }
 
 bool log_says_wake(struct str text)

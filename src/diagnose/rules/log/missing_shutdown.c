@@ -8,14 +8,6 @@ static bool is_recovery(const struct symptom *symptom)
            symptom_has_signature(symptom, SIG_FILESYSTEM_RECOVERY);
 }
 
-static bool ends_in_sleep(const struct log_boot *boot)
-{
-    static struct pattern sleep_begins = {
-        .source = "PM: (?:suspend entry|hibernation entry)|Filesystems sync: |Suspending system|"
-                  "Entering sleep state|Performing sleep operation|Freezing user space processes"};
-    return pattern_in(&sleep_begins, str_of(boot->last_message));
-}
-
 static void judge_stop(struct diagnosis *diagnosis, const struct log_boot *boot,
                        const struct log_boot *next)
 {
@@ -38,7 +30,7 @@ static void judge_stop(struct diagnosis *diagnosis, const struct log_boot *boot,
         return;
 
     enum signature_id id = SIG_STOP_UNCLEAR;
-    if (ends_in_sleep(boot))
+    if (pattern_in(patterns[PATTERN_FALLING_ASLEEP], str_of(boot->last_message)))
         id = SIG_STOP_IN_SLEEP;
     else if (end == BOOT_END_ABRUPT)
         id = record.has_crash_signs ? SIG_STOP_CONFIRMED : SIG_STOP_WITHOUT_SHUTDOWN;
