@@ -31,6 +31,7 @@ static void add_entry(struct text_layout *layout, const char *term, size_t colum
 {
     layout_move_to(layout, 2);
     layout_write(layout, COLOR_PLAIN, term);
+    layout_write(layout, COLOR_PLAIN, " ");
     layout_move_to(layout, column);
     layout_paragraph(layout, COLOR_PLAIN, column, text);
 }

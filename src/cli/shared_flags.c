@@ -58,7 +58,7 @@ const struct flag shared_flags[SHARED_FLAG_COUNT] = {
                        "share GPUs that have this much free memory, such as 20G or 500M",
                        .number = &shared_settings.gpus.min_free_mib, .convert = parse_size},
     [FLAG_NOTIFY] = {"notify", "URL",
-                     "tell ntfy, Slack, Discord or a webhook of ends, hangs, crashes and grave "
+                     "tell ntfy, Slack, Discord or a webhook of ends, hangs, crashes and serious "
                      "warnings (or set GPUWHY_NOTIFY)",
                      .store = notify_setting_store, .in_config = true},
     [FLAG_ON_END] = {"on-end", "CMD",

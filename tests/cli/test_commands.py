@@ -35,6 +35,10 @@ def test_each_flag_in_the_help_is_known(command):
         assert "unknown option" not in answer(command, flag, "--help", "--help")[1]
 
 
+def test_a_flag_that_fills_its_column_does_not_touch_its_help():
+    assert re.search(r"--witness ADDRESS\[:PORT\]\s", gpuwhy("setup", "--help").stdout)
+
+
 def test_the_json_for_packaging_matches_the_help():
     commands = json.loads(gpuwhy("--help-json").stdout)["commands"]
     assert commands[0]["name"] == "check"

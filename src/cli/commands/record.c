@@ -126,8 +126,9 @@ static const struct flag flags[] = {
     {.shared = FLAG_SIZE},
     {.shared = FLAG_ON_FINDING},
     {.shared = FLAG_NOTIFY,
-     .help = "tell ntfy, Slack, Discord or a webhook of crashes, faults and grave warnings (or set "
-             "GPUWHY_NOTIFY)"},
+     .help =
+         "tell ntfy, Slack, Discord or a webhook of crashes, faults and serious warnings (or set "
+         "GPUWHY_NOTIFY)"},
     {.shared = FLAG_WITNESS},
     {.shared = FLAG_PSU_WATTS},
     {.shared = FLAG_TIMEOUT},

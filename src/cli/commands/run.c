@@ -151,7 +151,7 @@ static const struct flag flags[] = {
     {"no-speed-check", NULL, "do not warn if the job is slow; its pace is still recorded",
      .is_on = &run_flags.has_no_speed_check},
     {"retries", "N",
-     "start the job again up to N times, after a failure that may not come again; implies "
+     "start the job again up to N times, after a failure that may be temporary; implies "
      "--kill-on-hang",
      .integer = &retry.retries, .min = 0, .max = 1000, .heading = "For a job that nobody watches"},
     {"resume-with", "ARGS",

@@ -1,4 +1,4 @@
-/* gpuwhy witness: on a second machine, keeps the last words of others. */
+/* gpuwhy witness: on a second machine, keeps the last messages of others. */
 #include <unistd.h>
 
 #include "cli/flags.h"
@@ -74,7 +74,7 @@ static const struct flag flags[] = {
 
 const struct command command_witness = {
     .name = "witness",
-    .summary = "on a second machine, keep another's last words, and say when it stops",
+    .summary = "on a second machine, keep another's last messages, and say when it stops",
     .usage = "gpuwhy witness --listen ADDRESS:PORT [OPTION]...",
     .description = "Keep the heartbeats and readings that 'gpuwhy record --witness' sends, and the "
                    "kernel's messages from netconsole. When a machine goes silent, ping it, and "

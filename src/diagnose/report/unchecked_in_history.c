@@ -58,7 +58,7 @@ static const char *describe_boot_end(struct diagnosis *diagnosis, const struct b
         [BOOT_END_ABRUPT] = "There was an abrupt stop at the end of %s: %s.",
     };
     if (!boot)
-        return "gpuwhy cannot tell how earlier boots ended: none is on record.";
+        return "Nothing is known of earlier boots, so gpuwhy cannot tell how they ended.";
     struct arena *arena = diagnosis->arena;
     const char *name = arena_printf(arena, "boot %d (last seen %s)",
                                     history_boot_offset(diagnosis->evidence->history, boot),

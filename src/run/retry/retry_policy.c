@@ -56,8 +56,9 @@ struct retry_decision retry_decide(struct retry_counts *counts, const struct att
     counts->retries++;
     if (rule == RETRY_ON_HEALTHY_GPU)
         return (struct retry_decision){true, true, "a healthy GPU may not fail"};
-    return (struct retry_decision){true, .why = rule == RETRY_ONCE ? "it may have been chance"
-                                                                   : "it may not come again"};
+    return (struct retry_decision){true, .why = rule == RETRY_ONCE
+                                                    ? "it may have been chance"
+                                                    : "the failure may be temporary"};
 }
 
 double retry_delay_s(const struct retry_counts *counts)

@@ -271,7 +271,7 @@ static void check_visible_gpus(struct supervisor *supervisor, struct collect_opt
                 ? describe_use(&evidence, row, &report.arena)
                 : NULL;
         if (use && was_in_use_before(supervisor, row))
-            supervisor_print(supervisor, "warning: %s; 'gpuwhy run -n 1' would pick a free one",
+            supervisor_print(supervisor, "warning: %s; 'gpuwhy run -n 1 --wait' gets a free one",
                              use);
     }
     on_first_check(supervisor, &evidence, &report, &visible);
