@@ -51,7 +51,7 @@ def fail(machine, *flags, last="layers.centre()", dump=DUMP, env=None):
 
 def test_a_plain_run_offers_the_probes_which_name_the_kernel_and_the_line(machine):
     plain = fail(machine)
-    assert "layers.py:3 may be innocent" in quoted(plain)
+    assert "layers.py:3 may not be the cause" in quoted(plain)
     assert commands(plain)[0].startswith("gpuwhy rerun")
 
     probed = fail(machine, "--debug")
