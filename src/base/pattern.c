@@ -8,8 +8,11 @@
 
 #include "base/pattern_cache.h"
 
-/* JIT compilation costs as much as a few hundred matches, so small inputs are faster without it. */
-#define USES_BEFORE_JIT 200
+/* JIT compilation costs about as much as trying a pattern at this many places in a text, whatever
+ * the pattern's size. Small inputs are faster without it. */
+#define PLACES_BEFORE_JIT 2000
+/* A call costs as much as this many places. An anchored pattern is tried at only one. */
+#define PLACES_PER_CALL 10
 
 /* A hit saves about as much time as this many misses cost. */
 #define MISSES_PER_HIT 3
@@ -23,6 +26,7 @@ struct compiled_pattern {
     pcre2_code *code;
     pcre2_match_data *data;
     size_t uses;
+    size_t places;   /* at which it was tried, up to PLACES_BEFORE_JIT */
     unsigned misses; /* of the cache, less what its hits have made up for */
     uint8_t alike_from;
     bool has_jit;
@@ -78,6 +82,9 @@ static void search(struct compiled_pattern *compiled, struct str text, size_t fr
     /* The direct call is faster, but checks no argument. */
     __auto_type run = compiled->has_jit && from < text.len ? pcre2_jit_match : pcre2_match;
     int groups = run(compiled->code, (PCRE2_SPTR)text.ptr, text.len, from, 0, compiled->data, NULL);
+    if (groups == PCRE2_ERROR_JIT_STACKLIMIT) /* the interpreter has more room to backtrack */
+        groups = pcre2_match(compiled->code, (PCRE2_SPTR)text.ptr, text.len, from, PCRE2_NO_JIT,
+                             compiled->data, NULL);
     struct search_result *result = &compiled->result;
     result->found = groups >= 0;
     if (!result->found)
@@ -99,7 +106,7 @@ static void search(struct compiled_pattern *compiled, struct str text, size_t fr
 /* A pattern whose texts do not repeat would only push out the entries of others. */
 static bool is_worth_caching(const struct compiled_pattern *compiled, struct str text, size_t from)
 {
-    return cache && from == 0 && compiled->uses > USES_BEFORE_JIT &&
+    return cache && from == 0 && compiled->places >= PLACES_BEFORE_JIT &&
            text.len >= PATTERN_CACHE_MIN_BYTES && text.len <= PATTERN_CACHE_MAX_BYTES &&
            (compiled->misses < MISSES_BEFORE_PAUSE || compiled->uses % USES_PER_RETRY == 0);
 }
@@ -120,13 +127,22 @@ void pattern_set_cache(struct pattern_cache *next)
     cache = next;
 }
 
+static void count_places(const struct pattern *pattern, size_t places)
+{
+    struct compiled_pattern *compiled = pattern->compiled;
+    compiled->places += PLACES_PER_CALL + (pattern->anchored ? 0 : places);
+    if (compiled->places < PLACES_BEFORE_JIT)
+        return;
+    compiled->has_jit = pcre2_jit_compile(compiled->code, PCRE2_JIT_COMPLETE) == 0;
+    compiled->alike_from = digits_alike_from(pattern->source);
+}
+
 bool pattern_find(struct pattern *pattern, struct str text, size_t from, struct match *match)
 {
     struct compiled_pattern *compiled = compiled_form(pattern);
-    if (++compiled->uses == USES_BEFORE_JIT) {
-        compiled->has_jit = pcre2_jit_compile(compiled->code, PCRE2_JIT_COMPLETE) == 0;
-        compiled->alike_from = digits_alike_from(pattern->source);
-    }
+    compiled->uses++;
+    if (compiled->places < PLACES_BEFORE_JIT)
+        count_places(pattern, str_skip(text, from).len);
     if (is_worth_caching(compiled, text, from))
         search_cached(compiled, text);
     else

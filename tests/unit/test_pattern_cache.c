@@ -146,6 +146,16 @@ TEST(a_text_is_found_again_only_for_its_pattern_and_with_alike_digits)
     assert_false(pattern_cache_get(cache, &other, str_of("rank 3: step 120"), 3, &result));
 }
 
+TEST(a_pattern_that_is_in_heavy_use_can_backtrack_as_far_as_before)
+{
+    static struct pattern quoted = {.source = "\"(?:[^\"\\\\]|\\\\.)*\""};
+    AUTO(buf_free) struct buf text = {0};
+    buf_printf(&text, "\"%*s\"", 5000, "");
+    assert_true(pattern_in(&quoted, buf_str(&text)));
+    warm_up(&quoted);
+    assert_true(pattern_in(&quoted, buf_str(&text)));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -153,6 +163,7 @@ int main(void)
         cmocka_unit_test(each_named_pattern_finds_the_same_in_examples_with_other_digits),
         cmocka_unit_test(digits_are_alike_only_above_those_that_a_pattern_names),
         cmocka_unit_test(a_text_is_found_again_only_for_its_pattern_and_with_alike_digits),
+        cmocka_unit_test(a_pattern_that_is_in_heavy_use_can_backtrack_as_far_as_before),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
