@@ -4,6 +4,8 @@
 #include <stdlib.h>
 
 #define STRIDE 4
+#define BITS_PER_GRAM 5
+#define SAMPLE_HASH_BITS 18
 /* One occurrence in a sample says more than any estimate. */
 #define SEEN_WEIGHT 64
 
@@ -22,25 +24,33 @@ static uint32_t load_gram(const char *text)
     return bytes;
 }
 
-static uint32_t mix(uint32_t bytes)
+static uint64_t mix(uint64_t bytes)
 {
-    return bytes * 0x9E3779B1U;
+    return bytes * 0x9E3779B97F4A7C15U;
 }
 
-static uint32_t hash(uint32_t bytes)
+static size_t hash(uint32_t gram)
 {
-    return mix(bytes) >> (32 - PREFILTER_HASH_BITS);
+    return mix(gram) >> (64 - SAMPLE_HASH_BITS);
 }
 
-/* Each gram sets two bits in one word of the bitmap, so few others are mistaken for it. */
+/* Each gram sets a few bits in one word of the bitmap, so few others are mistaken for it. */
 static size_t word_of(uint32_t gram)
 {
-    return hash(gram) / 32;
+    return mix(gram) >> (64 - PREFILTER_WORD_BITS);
 }
 
-static uint32_t bits_of(uint32_t gram)
+static uint64_t bits_of(const struct prefilter *prefilter, uint32_t gram)
 {
-    return 1U << (hash(gram) % 32) | 1U << (mix(gram) >> (32 - PREFILTER_HASH_BITS - 5)) % 32;
+    return prefilter->bit_choices[(mix(gram) >> 32) % PREFILTER_BIT_CHOICES];
+}
+
+static void choose_bits(struct prefilter *prefilter)
+{
+    unsigned seed = 1;
+    ARRAY_EACH(bits, prefilter->bit_choices)
+        while (__builtin_popcountll(*bits) < BITS_PER_GRAM)
+            *bits |= (uint64_t)1 << (rand_r(&seed) >> 8) % 64;
 }
 
 /* A window's first and last gram, which together are all of it. */
@@ -51,7 +61,7 @@ static uint64_t load_window(const char *text)
 
 static size_t chain_of(uint64_t window)
 {
-    return (window * 0x9E3779B97F4A7C15U >> 40) % PREFILTER_CHAINS;
+    return (mix(window) >> 40) % PREFILTER_CHAINS;
 }
 
 /* An estimate of how frequent a byte is in a training log; 0 for rare ones. */
@@ -93,7 +103,7 @@ static size_t rarest_window(const struct prefilter *prefilter, struct str litera
 void prefilter_set_sample(struct prefilter *prefilter, struct str sample)
 {
     ASSERT(!prefilter->gram_counts);
-    uint8_t *counts = prefilter->gram_counts = must_calloc((size_t)1 << PREFILTER_HASH_BITS);
+    uint8_t *counts = prefilter->gram_counts = must_calloc((size_t)1 << SAMPLE_HASH_BITS);
     for (size_t at = 0; at + STRIDE <= sample.len; at++) {
         uint8_t *count = &counts[hash(load_gram(sample.ptr + at))];
         *count += *count < UINT8_MAX;
@@ -104,6 +114,8 @@ void prefilter_add(struct prefilter *prefilter, const char *literal, unsigned ta
 {
     struct str text = str_of(literal);
     ASSERT(text.len >= PREFILTER_MIN_LITERAL && prefilter->count < UINT16_MAX);
+    if (prefilter->count == 0)
+        choose_bits(prefilter);
     if (prefilter->count == prefilter->capacity) {
         prefilter->capacity = MAX(2 * prefilter->capacity, 2048);
         prefilter->literals =
@@ -113,7 +125,7 @@ void prefilter_add(struct prefilter *prefilter, const char *literal, unsigned ta
     size_t window = rarest_window(prefilter, text);
     for (size_t offset = window; offset < window + STRIDE; offset++) {
         uint32_t gram = load_gram(literal + offset);
-        prefilter->bitmap[word_of(gram)] |= bits_of(gram);
+        prefilter->bitmap[word_of(gram)] |= bits_of(prefilter, gram);
     }
     uint16_t *chain = &prefilter->chains[chain_of(load_window(literal + window))];
     prefilter->literals[prefilter->count++] =
@@ -131,6 +143,11 @@ void prefilter_free(struct prefilter *prefilter)
     free(prefilter->literals);
     free(prefilter->gram_counts);
     memset(prefilter, 0, sizeof *prefilter);
+}
+
+static bool may_be_in_a_window(const struct prefilter *prefilter, uint32_t gram)
+{
+    return !(bits_of(prefilter, gram) & ~prefilter->bitmap[word_of(gram)]);
 }
 
 /* Not inlined, so that the search loop stays only a few instructions long. */
@@ -157,10 +174,11 @@ __attribute__((noinline)) static size_t confirm(const struct prefilter *prefilte
 size_t prefilter_search(const struct prefilter *prefilter, struct str text, prefilter_hit_fn *hit,
                         void *context)
 {
-    for (size_t at = 0; at + STRIDE <= text.len; at += STRIDE) {
-        uint32_t gram = load_gram(text.ptr + at);
-        if (__builtin_expect(!(bits_of(gram) & ~prefilter->bitmap[word_of(gram)]), 0)) {
-            size_t start = confirm(prefilter, text, at, hit, context);
+    const char *end = text.ptr + text.len / STRIDE * STRIDE;
+#pragma GCC unroll 4
+    for (const char *at = text.ptr; at != end; at += STRIDE) {
+        if (__builtin_expect(may_be_in_a_window(prefilter, load_gram(at)), 0)) {
+            size_t start = confirm(prefilter, text, (size_t)(at - text.ptr), hit, context);
             if (start < text.len)
                 return start;
         }

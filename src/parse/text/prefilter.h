@@ -8,13 +8,15 @@
 #include "base/str.h"
 
 #define PREFILTER_MIN_LITERAL 7
-#define PREFILTER_HASH_BITS 18
+#define PREFILTER_WORD_BITS 12
+#define PREFILTER_BIT_CHOICES 1024
 #define PREFILTER_CHAINS 16384
 
 /* A zeroed prefilter is empty. Release it with prefilter_free(), which empties it. */
 struct prefilter {
-    uint32_t bitmap[(1U << PREFILTER_HASH_BITS) / 32];
-    uint16_t chains[PREFILTER_CHAINS]; /* an index into `literals`, from 1 */
+    uint64_t bitmap[1U << PREFILTER_WORD_BITS];
+    uint64_t bit_choices[PREFILTER_BIT_CHOICES]; /* a lookup is faster than computing them */
+    uint16_t chains[PREFILTER_CHAINS];           /* an index into `literals`, from 1 */
     struct literal *literals;
     size_t count, capacity;
     uint8_t *gram_counts; /* in the sample, by hash; NULL if there is none */
