@@ -1,7 +1,8 @@
 if get_option('tests')
   cmocka = dependency('cmocka')
-  units = ['assertion', 'base', 'clock', 'diagnose', 'evidence', 'examples', 'os', 'pickle', 'prefilter']
-  units += ['pattern_cache', 'record', 'ring', 'series', 'shortage', 'slow_cause', 'space', 'total']
+  units = ['assertion', 'base', 'clean_line', 'clock', 'diagnose', 'evidence', 'examples', 'os']
+  units += ['pattern_cache', 'pickle', 'prefilter']
+  units += ['record', 'ring', 'series', 'shortage', 'slow_cause', 'space', 'total']
   foreach name : units
     source = 'unit/test_@0@.c'.format(name)
     test(name, executable('test_' + name, source, shims, dependencies: [core, cmocka]), timeout: 120)

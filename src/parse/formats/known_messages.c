@@ -85,19 +85,11 @@ static bool find_message(const struct matcher *matcher, const struct signature *
 }
 
 /* A system log is full of other programs' exceptions and refused connections. */
-static bool can_be_said_by(enum speaker speaker, const struct signature *signature)
+static bool is_about_something_else(const struct signature *signature, const struct line *line)
 {
     bool is_a_jobs_error = signature->origin == ORIGIN_JOB && signature->finding;
-    switch (speaker) {
-    case SPEAKER_MENTION:
-        return false;
-    case SPEAKER_UNRELATED_SERVICE:
-        return !is_a_jobs_error;
-    case SPEAKER_SERVICE:
-        return !is_a_jobs_error || !signature->finding->in_any_program;
-    default:
-        return true;
-    }
+    return is_a_jobs_error && (is_from_unrelated_service(line) ||
+                               (signature->finding->in_any_program && is_from_a_service(line)));
 }
 
 static bool matches(const struct matcher *matcher, const struct signature *signature,
@@ -105,8 +97,8 @@ static bool matches(const struct matcher *matcher, const struct signature *signa
 {
     if (!find_message(matcher, signature, match))
         return false;
-    if (signature->role >= ROLE_UNKNOWN &&
-        !can_be_said_by(speaker_of(matcher->line, match->start), signature))
+    if (signature->role >= ROLE_UNKNOWN && (is_about_something_else(signature, matcher->line) ||
+                                            is_only_mentioned(matcher->line, match->start)))
         return false;
     for (size_t i = 0; i < matcher->benign_count; i++)
         if (match->start < matcher->benign[i].end && matcher->benign[i].start < match->end)

@@ -1,5 +1,7 @@
 #include "parse/text/clean_line.h"
 
+#include <endian.h>
+
 #include "base/utf8.h"
 
 #define MAX_TITLE_BYTES 512
@@ -119,26 +121,47 @@ static bool is_plain_bracket(struct str text, size_t at)
     return at == text.len || text.ptr[at] != 'm';
 }
 
+typedef signed char chunk __attribute__((vector_size(16)));
+
+/* The index of the first byte of a chunk that may need cleaning, or the chunk's size. It also reads
+ * the byte after the chunk. */
+static size_t first_special(const char *text)
+{
+    chunk c, next;
+    memcpy(&c, text, sizeof c);
+    memcpy(&next, text + 1, sizeof next);
+    /* Bytes that are not ASCII are negative. */
+    chunk is_special = (c < ' ') | (c == 0x7F) | (c == '#') | (c == '&') | (c == '[') |
+                       (c == '\\') | (c == '^') | ((c == ' ') & (next == ' '));
+    uint64_t halves[2];
+    memcpy(halves, &is_special, sizeof halves);
+    if (halves[0])
+        return (size_t)__builtin_ctzll(le64toh(halves[0])) / 8;
+    return halves[1] ? 8 + (size_t)__builtin_ctzll(le64toh(halves[1])) / 8 : sizeof c;
+}
+
+/* The same for a text of any length. */
+static size_t next_special(struct str text, size_t at)
+{
+    for (; at + sizeof(chunk) < text.len; at += sizeof(chunk)) {
+        size_t found = first_special(text.ptr + at);
+        if (found < sizeof(chunk))
+            return at + found;
+    }
+    char rest[sizeof(chunk) + 1] = {0};
+    memcpy(rest, text.ptr + at, text.len - at);
+    return at + first_special(rest);
+}
+
 /* The length of the words and single spaces that `text` starts with, up to the last word's end. */
 static size_t clean_start_len(struct str text)
 {
-    enum {
-        WORD = 1,
-        SPACE = 2
-    };
-    static const uint8_t kinds[UINT8_MAX + 1] = {
-        [' '] = SPACE,         ['!' ... '"'] = WORD, ['$' ... '%'] = WORD,
-        ['\'' ... 'Z'] = WORD, [']'] = WORD,         ['_' ... '~'] = WORD,
-    };
-    size_t len = 0;
-    unsigned previous = SPACE;
-    for (; len < text.len; len++) {
-        unsigned kind = kinds[(uint8_t)text.ptr[len]];
-        if ((kind & previous & SPACE) || (!kind && !is_plain_bracket(text, len)))
-            break;
-        previous = kind;
-    }
-    return len - (len && previous == SPACE);
+    if (str_starts(text, " "))
+        return 0;
+    size_t len = next_special(text, 0);
+    while (len < text.len && is_plain_bracket(text, len))
+        len = next_special(text, len + 1);
+    return len - (len && text.ptr[len - 1] == ' ');
 }
 
 /* Users mark an important line as **bold**. More than two stars come from the program. */

@@ -8,23 +8,24 @@ static struct str text_before(const struct line *line, size_t start)
     return str_skip(str_take(line->body, start), start - MIN(start, CONTEXT_BYTES));
 }
 
-static bool is_from_a_service(const struct line *line)
+bool is_from_a_service(const struct line *line)
 {
     return (line->from_syslog ||
             (line->from_kernel && pattern_in(patterns[PATTERN_SERVICE_TAG], line->body))) &&
            !pattern_in(patterns[PATTERN_JOB_RUNNER], line->body);
 }
 
-enum speaker speaker_of(const struct line *line, size_t start)
+bool is_from_unrelated_service(const struct line *line)
+{
+    return pattern_in(patterns[PATTERN_UNRELATED_SERVICE], line->body);
+}
+
+bool is_only_mentioned(const struct line *line, size_t start)
 {
     struct str text = str_take(line->body, start + CONTEXT_BYTES);
-    if (pattern_in(patterns[PATTERN_MENTION_LINE], text) ||
-        pattern_in(patterns[PATTERN_MENTION_WITHIN], text) ||
-        (start && pattern_in(patterns[PATTERN_MENTION_BEFORE], text_before(line, start))))
-        return SPEAKER_MENTION;
-    if (pattern_in(patterns[PATTERN_UNRELATED_SERVICE], line->body))
-        return SPEAKER_UNRELATED_SERVICE;
-    return is_from_a_service(line) ? SPEAKER_SERVICE : SPEAKER_UNKNOWN;
+    return pattern_in(patterns[PATTERN_MENTION_LINE], text) ||
+           pattern_in(patterns[PATTERN_MENTION_WITHIN], text) ||
+           (start && pattern_in(patterns[PATTERN_MENTION_BEFORE], text_before(line, start)));
 }
 
 bool is_logged_as_warning(const struct line *line, size_t start)

@@ -3,13 +3,12 @@
 
 #include "parse/text/line.h"
 
-enum speaker {
-    SPEAKER_UNKNOWN, /* the kernel, a launcher or the job: the message itself says which */
-    SPEAKER_SERVICE, /* a program that does not run jobs, such as sshd or Xorg */
-    SPEAKER_UNRELATED_SERVICE,
-    SPEAKER_MENTION, /* source code, advice, a command, or the name of a test or a service */
-};
+/* A program that does not run jobs, such as sshd or Xorg. */
+bool is_from_a_service(const struct line *line);
+/* One whose complaints are known to be about itself. */
+bool is_from_unrelated_service(const struct line *line);
 
-/* `start` is where the message starts in the line's body. */
-enum speaker speaker_of(const struct line *line, size_t start);
+/* For both, `start` is where the message starts in the line's body. A message is only mentioned in
+ * source code, advice, a command, or the name of a test or a service. */
+bool is_only_mentioned(const struct line *line, size_t start);
 bool is_logged_as_warning(const struct line *line, size_t start);
