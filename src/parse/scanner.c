@@ -7,10 +7,9 @@
 
 #include "base/pattern_cache.h"
 #include "parse/formats/parser.h"
-#include "parse/text/clean_line.h"
+#include "parse/text/block.h"
 #include "parse/text/unwrap.h"
 
-#define BLOCK_BYTES (384 * KIB)
 #define HEAD_BYTES (128 * KIB)
 #define TAIL_BYTES (48 * KIB)
 /* This many inputs are the ranks of one job. They start and end alike, so less of each is parsed.
@@ -20,7 +19,6 @@
 
 /* An editor moves a whole word to the next line, so a wrapped line may be this much short. */
 #define LONGEST_WORD_BYTES 40
-#define LONGEST_COLOR_BYTES 32
 
 #define TUNING_SAMPLE_BYTES (64 * KIB)
 #define TUNE_EVERY_BYTES (32 * MIB)
@@ -43,7 +41,7 @@ struct scanner {
     uint64_t parsed_lines;
     struct pattern_cache *cache; /* NULL until enough lines have been parsed */
     bool reads_boot_end;         /* each input is short, and ends where its boot does */
-    char block[BLOCK_BYTES];
+    char block_bytes[BLOCK_BYTES];
 };
 
 /* The state for one input. */
@@ -51,16 +49,11 @@ struct scan {
     struct scanner *scanner;
     struct parser parser;
     struct wrapping wrapping;
-    size_t len, cursor;    /* within the block */
-    uint64_t block_start;  /* within the input */
-    uint64_t line;         /* the one that the cursor is in */
+    struct block block;
     uint64_t parse_until;  /* parse every line at least up to this offset in the input */
     uint64_t no_hit_until; /* the prefilter has found nothing before this offset in the input */
-    char escaped_color;    /* see escaped_color_start() */
     unsigned idle_lines;   /* since the last recognised line */
     size_t tail_bytes;
-    bool has_newlines;
-    bool ends_in_newline; /* the last byte read was a newline */
 };
 
 struct scanner *scanner_new(struct evidence *evidence)
@@ -82,41 +75,13 @@ void scanner_free(struct scanner **scanner)
     free(*scanner);
 }
 
-static struct str unread(const struct scan *scan)
-{
-    return (struct str){scan->scanner->block + scan->cursor, scan->len - scan->cursor};
-}
-
-/* A carriage return ends a line too: each redraw of a progress bar is one. */
-static struct str peek_line(const struct scan *scan)
-{
-    struct str window = str_take(unread(scan), LINE_PIECE_BYTES);
-    struct str line = str_split(&window, '\n');
-    return str_split(&line, '\r');
-}
-
-static void consume_line(struct scan *scan, struct str line)
-{
-    if (line.len == LINE_PIECE_BYTES) {
-        scan->cursor += LINE_PIECE_BYTES - LINE_OVERLAP_BYTES;
-        return;
-    }
-    scan->cursor += line.len;
-    for (int returns = 0; returns < 2 && str_starts(unread(scan), "\r"); returns++)
-        scan->cursor++;
-    if (str_starts(unread(scan), "\n")) {
-        scan->cursor++;
-        scan->line++;
-    }
-}
-
 /* Takes the next line, along with any that only continue it. */
 static struct str take_line(struct scan *scan)
 {
-    struct str line = peek_line(scan);
+    struct str line = block_peek_line(&scan->block);
     if (line.len > scan->wrapping.longest)
-        wrapping_revise(&scan->wrapping, unread(scan));
-    consume_line(scan, line);
+        wrapping_revise(&scan->wrapping, block_unread(&scan->block));
+    block_consume_line(&scan->block, line);
     if (!scan->wrapping.width && !str_starts(line, "|") && !str_starts(line, ">"))
         return line;
 
@@ -124,12 +89,12 @@ static struct str take_line(struct scan *scan)
     joined->len = 0;
     buf_add(joined, line);
     while (joined->len < LINE_PIECE_BYTES) {
-        struct str next = peek_line(scan);
+        struct str next = block_peek_line(&scan->block);
         if (wrapping_continues(scan->wrapping, line, next))
             wrapping_join(scan->wrapping, line, next, joined);
         else if (!wrapping_join_cell(line, next, joined))
             break;
-        consume_line(scan, next);
+        block_consume_line(&scan->block, next);
         line = next;
     }
     return buf_str(joined);
@@ -149,8 +114,8 @@ static void adapt_to_flood(struct scanner *scanner, struct str sample)
 static void parse_next_line(struct scan *scan)
 {
     if (++scan->scanner->parsed_lines % FLOOD_LINES_PER_TUNING == FLOOD_LINES)
-        adapt_to_flood(scan->scanner, str_take(unread(scan), TUNING_SAMPLE_BYTES));
-    uint64_t number = scan->line;
+        adapt_to_flood(scan->scanner, str_take(block_unread(&scan->block), TUNING_SAMPLE_BYTES));
+    uint64_t number = scan->block.line;
     if (parser_read_line(&scan->parser, take_line(scan), number))
         scan->idle_lines = 0;
     else if (scan->idle_lines < LINES_AFTER_HIT)
@@ -186,9 +151,8 @@ static bool wraps_a_literal(struct scan *scan, struct str text, size_t line_len)
         wrapping_revise(&scan->wrapping, text);
     if (!scan->wrapping.width)
         return false;
-    struct str line = str_split(&text, '\n');
-    line.len -= str_ends(line, "\r");
-    struct str next = str_split(&text, '\n');
+    struct str line = split_line(&text);
+    struct str next = split_line(&text);
     if (!wrapping_continues(scan->wrapping, line, next))
         return false;
 
@@ -211,17 +175,17 @@ static size_t may_wrap_from(struct wrapping wrapping)
  * once wrapped lines are joined, and returns where it stopped. */
 static size_t count_lines(struct scan *scan, size_t hit)
 {
-    const char *block = scan->scanner->block;
+    const char *block = scan->block.bytes;
     size_t long_line = may_wrap_from(scan->wrapping);
-    for (const char *start = block + scan->cursor, *end;
+    for (const char *start = block + scan->block.cursor, *end;
          (end = memchr(start, '\n', (size_t)(block + hit - start))); start = end + 1) {
         if ((size_t)(end - start) >= long_line) {
-            struct str rest = {start, (size_t)(block + scan->len - start)};
+            struct str rest = {start, (size_t)(block + scan->block.len - start)};
             if (wraps_a_literal(scan, rest, (size_t)(end - start)))
                 return (size_t)(start - block);
             long_line = may_wrap_from(scan->wrapping);
         }
-        scan->line++;
+        scan->block.line++;
     }
     return hit;
 }
@@ -229,8 +193,8 @@ static size_t count_lines(struct scan *scan, size_t hit)
 /* Moves the cursor to a few lines before `offset`, up to which the lines have been counted. */
 static void skip_to_before(struct scan *scan, size_t offset)
 {
-    const char *from = scan->scanner->block + scan->cursor;
-    const char *hit = scan->scanner->block + offset;
+    const char *from = scan->block.bytes + scan->block.cursor;
+    const char *hit = scan->block.bytes + offset;
     const char *earliest = hit - MIN((size_t)(hit - from), BYTES_BEFORE_HIT);
     const char *start = earliest;
     const char *to = hit;
@@ -243,8 +207,8 @@ static void skip_to_before(struct scan *scan, size_t offset)
         start = to + 1;
     }
     for (const char *c = start; (c = memchr(c, '\n', (size_t)(hit - c))); c++)
-        scan->line--;
-    scan->cursor += (size_t)(start - from);
+        scan->block.line--;
+    scan->block.cursor += (size_t)(start - from);
     if (start != from)
         boots_note_skip(&scan->parser.boots);
 }
@@ -254,20 +218,20 @@ static size_t next_hit(struct scan *scan, size_t limit)
 {
     struct scanner *scanner = scan->scanner;
     if (!scanner->triggers.count || scanner->searched_bytes > TUNE_EVERY_BYTES)
-        tune_triggers(scanner, str_take(unread(scan), TUNING_SAMPLE_BYTES));
-    uint64_t from = MAX(scan->block_start + scan->cursor, scan->no_hit_until);
-    size_t start = MIN(from - scan->block_start, limit);
-    size_t hit = start + search(scan, (struct str){scanner->block + start, limit - start});
+        tune_triggers(scanner, str_take(block_unread(&scan->block), TUNING_SAMPLE_BYTES));
+    uint64_t from = MAX(scan->block.start + scan->block.cursor, scan->no_hit_until);
+    size_t start = MIN(from - scan->block.start, limit);
+    size_t hit = start + search(scan, (struct str){scan->block.bytes + start, limit - start});
     scanner->searched_bytes += hit - start;
-    scan->no_hit_until = scan->block_start + hit;
+    scan->no_hit_until = scan->block.start + hit;
     return hit;
 }
 
 /* Reads up to `limit`, or a little less or more: only whole lines are parsed. */
 static void scan_until(struct scan *scan, size_t limit)
 {
-    while (scan->cursor < limit) {
-        if (scan->block_start + scan->cursor <= scan->parse_until ||
+    while (scan->block.cursor < limit) {
+        if (scan->block.start + scan->block.cursor <= scan->parse_until ||
             scan->idle_lines < LINES_AFTER_HIT) {
             parse_next_line(scan);
             continue;
@@ -276,75 +240,24 @@ static void scan_until(struct scan *scan, size_t limit)
         skip_to_before(scan, hit);
         if (hit == limit)
             return;
-        scan->parse_until = scan->block_start + hit;
+        scan->parse_until = scan->block.start + hit;
     }
-}
-
-/* Drops what has been read and fills the block. Returns 1 if more may follow, 0 at the end. */
-static int refill(struct scan *scan, struct stream *stream, struct error *error)
-{
-    char *block = scan->scanner->block;
-    scan->len -= scan->cursor;
-    memmove(block, block + scan->cursor, scan->len);
-    scan->block_start += scan->cursor;
-    scan->cursor = 0;
-    scan->no_hit_until = 0; /* a literal may have been cut by the old limit */
-    while (BLOCK_BYTES - scan->len >= KIB) {
-        ssize_t got = stream_read(stream, block + scan->len, BLOCK_BYTES - scan->len, error);
-        if (got <= 0)
-            return (int)got;
-        scan->len += (size_t)got;
-        scan->ends_in_newline = block[scan->len - 1] == '\n';
-    }
-    return 1;
-}
-
-/* A colour code in the middle of a literal would hide it from the prefilter. `from` is the position
- * in the block of the bytes that are new. */
-static void remove_new_colors(struct scan *scan, size_t from)
-{
-    from -= MIN(from, LONGEST_COLOR_BYTES);
-    char *text = scan->scanner->block + from;
-    scan->len = from + remove_colors(text, scan->len - from, '\033');
-    if (scan->escaped_color)
-        scan->len = from + remove_colors(text, scan->len - from, scan->escaped_color);
-}
-
-/* Until an input shows a newline, its carriage returns are taken for its line ends. */
-static void replace_lone_returns(struct scan *scan, size_t from)
-{
-    char *text = scan->scanner->block + from;
-    char *end = scan->scanner->block + scan->len;
-    if (scan->has_newlines || text >= end)
-        return;
-    scan->has_newlines = memchr(text, '\n', (size_t)(end - text));
-    if (scan->has_newlines)
-        return;
-    while ((text = memchr(text, '\r', (size_t)(end - text))))
-        *text = '\n';
-    scan->ends_in_newline = end[-1] == '\n';
 }
 
 static int scan_stream(struct scan *scan, struct stream *stream, struct error *error)
 {
-    int status = refill(scan, stream, error);
-    replace_lone_returns(scan, 0);
-    remove_new_colors(scan, 0);
-    if (scan->len > scan->parse_until) { /* otherwise every line is cleaned */
-        scan->escaped_color = escaped_color_start(str_take(unread(scan), scan->parse_until));
-        remove_new_colors(scan, 0);
-    }
-    scan->wrapping = wrapping_detect(str_take(unread(scan), scan->parse_until));
+    int status = block_refill(&scan->block, stream, error);
+    if (scan->block.len > scan->parse_until) /* otherwise every line is cleaned */
+        block_detect_escaped_colors(&scan->block, scan->parse_until);
+    scan->wrapping = wrapping_detect(str_take(block_unread(&scan->block), scan->parse_until));
     for (;;) {
-        scan_until(scan, scan->len - MIN(scan->len, scan->tail_bytes));
+        scan_until(scan, scan->block.len - MIN(scan->block.len, scan->tail_bytes));
         if (status <= 0)
             break;
-        size_t kept = unread(scan).len;
-        status = refill(scan, stream, error);
-        replace_lone_returns(scan, kept);
-        remove_new_colors(scan, kept);
+        status = block_refill(&scan->block, stream, error);
+        scan->no_hit_until = 0; /* a literal may have been cut by the old limit */
     }
-    while (scan->cursor < scan->len)
+    while (scan->block.cursor < scan->block.len)
         parse_next_line(scan);
     return status;
 }
@@ -354,7 +267,7 @@ int scanner_read(struct scanner *scanner, struct stream *text, const char *name,
 {
     bool is_one_of_many = scanner->evidence->input_count >= MANY_INPUTS;
     struct scan scan = {.scanner = scanner,
-                        .line = 1,
+                        .block = {.bytes = scanner->block_bytes, .line = 1},
                         .parse_until = is_one_of_many ? SHORT_END_BYTES : HEAD_BYTES,
                         .tail_bytes = is_one_of_many ? SHORT_END_BYTES : TAIL_BYTES};
     if (scanner->reads_boot_end)
@@ -370,12 +283,12 @@ int scanner_read(struct scanner *scanner, struct stream *text, const char *name,
         boots_note_end(&scan.parser);
     parser_finish(&scan.parser);
 
-    bool was_empty = scan.block_start + scan.len == 0;
+    bool was_empty = scan.block.start + scan.block.len == 0;
     if (!scan.parser.last_text_line && status == 0)
         return fail(error, was_empty ? "it is empty" : "it contains only spaces or NUL bytes");
     if (scan.parser.last_text_line) {
         scanner->evidence->input_count++;
-        scanner->evidence->line_count += scan.line - scan.ends_in_newline;
+        scanner->evidence->line_count += scan.block.line - scan.block.ends_in_newline;
     }
     return status;
 }

@@ -2,10 +2,9 @@
  * same Jansson value, so each kind of document has one reader. */
 #pragma once
 
-#include <jansson.h>
-
 #include "base/buf.h"
 #include "model/evidence.h"
+#include "parse/input/json_members.h"
 #include "parse/input/stream.h"
 
 #define DOCUMENT_MAX_JSON_BYTES (32 * MIB)

@@ -22,16 +22,11 @@ struct reader {
     struct membership memberships[MAX_GROUPS_OF_A_RANK];
 };
 
-static struct str text_of(const json_t *value)
-{
-    return str_take(str_or_empty(json_string_value(value)), json_string_length(value));
-}
-
 /* The JSON form has some numbers as text. */
 static int64_t number_at(const json_t *object, const char *key)
 {
     const json_t *value = json_object_get(object, key);
-    return json_is_string(value) ? str_int(text_of(value), 0) : json_integer_value(value);
+    return json_is_string(value) ? str_int(value_text(value), 0) : json_integer_value(value);
 }
 
 /* From text such as "[0, 2, 4]". Returns their number, or 0 unless they are valid and distinct. */
@@ -39,7 +34,7 @@ static size_t read_ranks(const json_t *config, int ranks[COLLECTIVES_MAX_RANKS])
 {
     bool is_listed[COLLECTIVES_MAX_RANKS] = {false};
     size_t count = 0;
-    for (struct str rest = str_skip(text_of(json_object_get(config, "ranks")), 1); rest.len;) {
+    for (struct str rest = str_skip(member_text(config, "ranks"), 1); rest.len;) {
         int rank = str_int(str_trim(str_split(&rest, ',')), NO_RANK);
         if (rank < 0 || rank >= COLLECTIVES_MAX_RANKS || is_listed[rank])
             return 0;
@@ -77,7 +72,7 @@ static struct membership *find_membership(struct reader *reader, const json_t *e
 {
     struct collectives *collectives = reader->collectives;
     const json_t *names = json_object_get(entry, "process_group");
-    struct str name = text_of(json_array_get(names, 0));
+    struct str name = value_text(json_array_get(names, 0));
     struct membership *found = reader->memberships;
     for (; found < reader->memberships + reader->membership_count; found++)
         if (str_equal(found->name, name) && str_equal(found->backend, backend))
@@ -93,7 +88,7 @@ static struct membership *find_membership(struct reader *reader, const json_t *e
              reader->rank);
         return NULL;
     }
-    group->description = collectives_text(collectives, text_of(json_array_get(names, 1)));
+    group->description = collectives_text(collectives, value_text(json_array_get(names, 1)));
     if (!group->ranks)
         read_config(reader, group->name, group);
     *found = (struct membership){name, backend, LIST_NEW(&collectives->arena, &group->members),
@@ -105,9 +100,9 @@ static struct membership *find_membership(struct reader *reader, const json_t *e
 
 static enum call_state state_of(const json_t *entry, const struct membership *membership)
 {
-    if (str_is(text_of(json_object_get(entry, "state")), "completed"))
+    if (str_is(member_text(entry, "state"), "completed"))
         return CALL_COMPLETED;
-    if (!membership->is_idle && !json_is_true(json_object_get(entry, "retired")))
+    if (!membership->is_idle && !member_is_true(entry, "retired"))
         return CALL_PENDING;
     return str_is(membership->backend, "gloo") ? CALL_RETIRED : CALL_COMPLETED;
 }
@@ -127,7 +122,7 @@ static struct str public_name(struct str operation)
 /* Its name is as "nccl:all_reduce", "nccl:send 0->3" or "nccl:recv 0<-3". */
 static int read_entry(struct reader *reader, const json_t *entry, size_t index)
 {
-    struct str name = str_take(text_of(json_object_get(entry, "profiling_name")), KIB);
+    struct str name = str_take(member_text(entry, "profiling_name"), KIB);
     struct str backend = str_split(&name, ':');
     struct str operation = str_split(&name, ' ');
     if (!operation.len)
@@ -137,7 +132,7 @@ static int read_entry(struct reader *reader, const json_t *entry, size_t index)
         return -1;
 
     bool has_peer = str_is(operation, "send") || str_is(operation, "recv");
-    bool is_numbered = !has_peer && !json_is_true(json_object_get(entry, "is_p2p"));
+    bool is_numbered = !has_peer && !member_is_true(entry, "is_p2p");
     int64_t number = number_at(entry, "collective_seq_id");
     str_split(&name, str_is(operation, "send") ? '>' : '-');
     struct call call = {.number = is_numbered ? MAX(number, 0) : 0,
@@ -148,14 +143,14 @@ static int read_entry(struct reader *reader, const json_t *entry, size_t index)
                         .operation = collectives_text(reader->collectives, public_name(operation))};
     collectives_add_call(reader->collectives, membership->member, &call);
     reader->collectives->dumps[reader->rank]->has_finished_calls |=
-        json_is_true(json_object_get(entry, "retired"));
+        member_is_true(entry, "retired");
     return collectives_check_size(reader->collectives, reader->error);
 }
 
 static void read_tensor(struct collectives *collectives, const json_t *entry, struct call *call)
 {
     const json_t *sizes = json_array_get(json_object_get(entry, "input_sizes"), 0);
-    struct str type = text_of(json_array_get(json_object_get(entry, "input_dtypes"), 0));
+    struct str type = value_text(json_array_get(json_object_get(entry, "input_dtypes"), 0));
     if (!sizes || !type.len)
         return;
     AUTO(buf_free) struct buf text = {0};
@@ -178,7 +173,7 @@ static void read_places(struct collectives *collectives, const json_t *entry, st
     for (size_t i = 0; i < MIN(json_array_size(frames), MAX_FRAMES) && count < CALL_MAX_PLACES;
          i++) {
         const json_t *frame = json_array_get(frames, i);
-        struct str file = str_take(text_of(json_object_get(frame, "filename")), KIB);
+        struct str file = str_take(member_text(frame, "filename"), KIB);
         if (!str_ends(file, ".py") || pattern_in(patterns[PATTERN_PYTHON_LIBRARY], file))
             continue;
         const char *place = arena_printf(&scratch, "%.*s:%lld", STR_ARG(path_name(file)),

@@ -24,12 +24,7 @@ static bool matches(const json_t *document)
 
 static double mib_at(const json_t *object, const char *key)
 {
-    return fmax(json_number_value(json_object_get(object, key)), 0) / (double)MIB;
-}
-
-static struct str text_at(const json_t *object, const char *key)
-{
-    return str_or_empty(json_string_value(json_object_get(object, key)));
+    return fmax(member_number(object, key), 0) / (double)MIB;
 }
 
 /* The innermost frame in the user's own code, or else in any Python code. It points into `owner`.
@@ -40,7 +35,7 @@ static struct code_place place_of(const json_t *owner)
     struct code_place place = {0};
     for (size_t i = 0; i < MIN(json_array_size(frames), MAX_FRAMES); i++) {
         const json_t *frame = json_array_get(frames, i);
-        struct str file = text_at(frame, "filename");
+        struct str file = member_text(frame, "filename");
         if (!str_ends(file, ".py"))
             continue;
         bool is_users = !pattern_in(patterns[PATTERN_PYTHON_LIBRARY], file);
@@ -99,16 +94,16 @@ static void read_trace(struct gpu_memory *memory, struct arena *arena, const jso
     size_t failure = json_array_size(trace);
     double allocated_mib = 0, freed_mib = 0, released_mib = 0;
     const json_t *entry = NULL;
-    while (failure > 0 && !str_is(text_at(entry, "action"), "oom")) {
+    while (failure > 0 && !str_is(member_text(entry, "action"), "oom")) {
         entry = json_array_get(trace, --failure);
-        struct str action = text_at(entry, "action");
+        struct str action = member_text(entry, "action");
         double mib = mib_at(entry, "size");
         allocated_mib += str_is(action, "alloc") ? mib : 0;
         freed_mib += str_is(action, "free_completed") ? mib : 0;
         released_mib += str_is(action, "segment_free") || str_is(action, "segment_unmap") ? mib : 0;
         released_mib -= str_is(action, "segment_alloc") || str_is(action, "segment_map") ? mib : 0;
     }
-    if (!str_is(text_at(entry, "action"), "oom"))
+    if (!str_is(member_text(entry, "action"), "oom"))
         return;
     memory->wanted_mib = mib_at(entry, "size");
     memory->free_mib = mib_at(entry, "device_free");
@@ -119,7 +114,7 @@ static void read_trace(struct gpu_memory *memory, struct arena *arena, const jso
     memory->allocated_mib = fmax(memory->allocated_mib + freed_mib - allocated_mib, 0);
     memory->reserved_mib = fmax(memory->reserved_mib + released_mib, memory->allocated_mib);
     for (size_t i = failure; i < json_array_size(trace); i++)
-        if (str_is(text_at(json_array_get(trace, i), "action"), "free_completed"))
+        if (str_is(member_text(json_array_get(trace, i), "action"), "free_completed"))
             add_to_line(&memory->lines, arena, json_array_get(trace, i));
 }
 
@@ -129,7 +124,7 @@ static void read_segment(struct gpu_memory *memory, struct arena *arena, const j
     for (size_t i = 0; i < json_array_size(blocks); i++) {
         const json_t *block = json_array_get(blocks, i);
         memory->reserved_mib += mib_at(block, "size");
-        if (!str_starts(text_at(block, "state"), "active"))
+        if (!str_starts(member_text(block, "state"), "active"))
             continue;
         memory->allocated_mib += mib_at(block, "size");
         add_to_line(&memory->lines, arena, block);

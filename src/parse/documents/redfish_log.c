@@ -15,7 +15,7 @@ static struct str text_of(const json_t *entry, const char *key)
     const json_t *value = json_object_get(entry, key);
     if (json_is_array(value))
         value = json_object_get(json_array_get(value, 0), "Member");
-    struct str text = str_or_empty(json_string_value(value));
+    struct str text = value_text(value);
     return str_split(&text, '\n');
 }
 

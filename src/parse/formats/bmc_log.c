@@ -5,15 +5,12 @@
 #include "parse/text/timestamp.h"
 
 #define LINES_BETWEEN_CLOCKS 3
+#define BMC_CLOCK_MAX_BYTES 48
 
 /* Since 1.8.19, the year may have two digits, and the time AM or PM and a zone's name. */
 static struct log_time time_of(const struct match *match)
 {
-    struct timestamp stamp = {0};
-    const char *name;
-    struct str value;
-    for (size_t cursor = 0; match_next(match, &cursor, &name, &value);)
-        timestamp_set_part(&stamp, name, value);
+    struct timestamp stamp = timestamp_of_match(match);
     char year[] = "20YY";
     if (stamp.year.len == 2) {
         memcpy(year + 2, stamp.year.ptr, 2);

@@ -1,30 +1,21 @@
 #include "parse/formats/json_logs.h"
 
-#include <jansson.h>
-
 #include "parse/formats/parser.h"
-
-static struct str text_of(const json_t *record, const char *key)
-{
-    const json_t *value = json_object_get(record, key);
-    if (!json_is_string(value))
-        return STR_EMPTY;
-    return (struct str){json_string_value(value), json_string_length(value)};
-}
+#include "parse/input/json_members.h"
 
 /* Programs can write to the kernel's log too, and systemd does so at shutdown. */
 static bool is_from_kernel(const json_t *record)
 {
-    struct str program = text_of(record, "SYSLOG_IDENTIFIER");
-    return str_is(text_of(record, "_TRANSPORT"), "kernel") &&
+    struct str program = member_text(record, "SYSLOG_IDENTIFIER");
+    return str_is(member_text(record, "_TRANSPORT"), "kernel") &&
            (!program.len || str_is(program, "kernel"));
 }
 
 /* As syslog prints it. The pid distinguishes the system's systemd from a user's. */
 static void add_program(const json_t *record, struct buf *message)
 {
-    struct str program = text_of(record, "SYSLOG_IDENTIFIER");
-    struct str pid = text_of(record, json_object_get(record, "_PID") ? "_PID" : "SYSLOG_PID");
+    struct str program = member_text(record, "SYSLOG_IDENTIFIER");
+    struct str pid = member_text(record, json_object_get(record, "_PID") ? "_PID" : "SYSLOG_PID");
     if (!program.len || is_from_kernel(record))
         return;
     buf_add(message, program);
@@ -37,7 +28,7 @@ static void add_program(const json_t *record, struct buf *message)
 static void add_message(const json_t *record, struct buf *message)
 {
     add_program(record, message);
-    buf_add(message, text_of(record, "MESSAGE"));
+    buf_add(message, member_text(record, "MESSAGE"));
     const json_t *bytes = json_object_get(record, "MESSAGE");
     for (size_t i = 0; i < json_array_size(bytes); i++)
         buf_putc(message, (char)json_integer_value(json_array_get(bytes, i)));
@@ -45,7 +36,7 @@ static void add_message(const json_t *record, struct buf *message)
 
 static double seconds_of(const json_t *record, const char *key)
 {
-    double seconds = str_number(text_of(record, key)) / 1e6;
+    double seconds = str_number(member_text(record, key)) / 1e6;
     return seconds >= 0 && seconds < 1e10 ? seconds : NAN;
 }
 
@@ -60,17 +51,17 @@ bool journal_read(struct parser *parser, struct line *line, struct buf *message)
     if (!record)
         return false;
     if (!json_object_get(record, "MESSAGE")) {
-        buf_add(message, text_of(record, "log"));
+        buf_add(message, member_text(record, "log"));
         return true;
     }
 
     line->from_syslog = true;
     line->from_kernel = is_from_kernel(record);
-    line->at.host = evidence_host(parser->evidence, text_of(record, "_HOSTNAME"));
+    line->at.host = evidence_host(parser->evidence, member_text(record, "_HOSTNAME"));
     line->at.wall_s = seconds_of(record, "__REALTIME_TIMESTAMP");
     line->at.uptime_s = seconds_of(record, "__MONOTONIC_TIMESTAMP");
     line->at.has_year = line->at.has_zone = true;
-    boots_note_id(parser, line, text_of(record, "_BOOT_ID"));
+    boots_note_id(parser, line, member_text(record, "_BOOT_ID"));
     add_message(record, message);
     return true;
 }

@@ -1,4 +1,4 @@
-/* Matches lines against the signatures in knowledge/, and makes events and facts of them. */
+/* Matches lines against the signatures in knowledge/, and decides which of them count. */
 
 #include "parse/formats/parser.h"
 #include "parse/text/speaker.h"
@@ -6,9 +6,6 @@
 #define MAX_CANDIDATES 128
 #define MAX_BENIGN_SPANS 4
 #define SEARCH_RADIUS_BYTES ((size_t)600)
-
-/* How much of a long line is quoted before the match. */
-#define QUOTE_LEAD_BYTES 160
 
 struct span {
     size_t start, end;
@@ -106,75 +103,6 @@ static bool matches(const struct matcher *matcher, const struct signature *signa
     return true;
 }
 
-/* If a message follows a progress bar on one line, the bar is left out. */
-static void quote(struct quote *quote, const struct line *line, const struct match *match)
-{
-    struct str text = line->body;
-    size_t used = 0, start = match->start;
-    static struct pattern bar = {.source = "\\| *\\d+/\\d+ \\[[^]]*\\] *"};
-    struct match bar_end;
-    if (memchr(text.ptr, '|', start) && pattern_find(&bar, str_take(text, start), 0, &bar_end)) {
-        text = str_skip(text, bar_end.end);
-        start -= bar_end.end;
-    }
-    if (start > QUOTE_LEAD_BYTES && text.len >= sizeof quote->text) {
-        text = str_skip(text, start - QUOTE_LEAD_BYTES / 4);
-        while (text.len && (text.ptr[0] & 0xC0) == 0x80)
-            text = str_skip(text, 1);
-        used = (size_t)(stpcpy(quote->text, "...") - quote->text);
-    }
-    size_t room = sizeof quote->text - used - strlen("...");
-    str_copy(quote->text + used, room, text);
-    if (text.len >= room)
-        memcpy(quote->text + strlen(quote->text), "...", sizeof "...");
-    quote->line = line->at.line;
-}
-
-static void add_captures(struct parser *parser, struct log_event *event, const struct match *match)
-{
-    const char *name;
-    struct str value;
-    for (size_t cursor = 0; match->pattern && match_next(match, &cursor, &name, &value);) {
-        if (capture_is(name, "pci")) {
-            if (!event->gpu.pci.known)
-                event->gpu.pci = pci_parse(value);
-        } else if (capture_is(name, "index")) {
-            event->gpu.index = str_int(value, NO_INDEX);
-        } else if (capture_is(name, "rank")) {
-            event->rank = str_int(value, NO_RANK);
-        } else if (capture_is(name, "host")) {
-            event->first.host = event->last.host = evidence_host(parser->evidence, value);
-        } else {
-            fields_set(&event->fields, name, value);
-        }
-    }
-}
-
-/* A known Xid number selects its own signature from the Xid table. */
-static const struct signature *resolve_xid(const struct signature *signature,
-                                           const struct match *match)
-{
-    int xid = match->pattern ? str_int(match_get(match, "xid"), -1) : -1;
-    return xid >= 0 && xid < XID_LIMIT && xid_signatures[xid] ? xid_signatures[xid] : signature;
-}
-
-static void start_event(const struct matcher *matcher, const struct signature *signature,
-                        const struct match *match, struct log_event *event)
-{
-    const struct line *line = matcher->line;
-    *event = (struct log_event){.signature = resolve_xid(signature, match), .count = 1};
-    event->gpu = GPU_ID_UNKNOWN;
-    event->first = event->last = parser_log_time(matcher->parser, line, signature->origin);
-    event->rank = signature->origin == ORIGIN_JOB ? line->rank : NO_RANK;
-    quote(&event->message, line, match);
-    add_captures(matcher->parser, event, match);
-    if (signature->origin != ORIGIN_JOB)
-        return;
-    event->manner = is_logged_as_warning(line, match->start) ? MANNER_WARNING : MANNER_PLAIN;
-    traceback_annotate(&matcher->parser->traceback, line, event);
-    progress_note_error(&matcher->parser->progress);
-}
-
 void messages_finish(struct parser *parser)
 {
     struct log_event *pending = &parser->messages.pending;
@@ -205,11 +133,11 @@ static void add_event(const struct matcher *matcher, const struct signature *sig
     bool fault_is_pending = pending->signature && pending->signature->role >= ROLE_CARRIER;
     if (signature->role >= ROLE_CARRIER || (signature->window_lines && !fault_is_pending)) {
         messages_finish(parser);
-        start_event(matcher, signature, match, pending);
+        message_make_event(parser, matcher->line, signature, match, pending);
         parser->messages.window_end = pending->message.line + signature->window_lines;
     } else {
         struct log_event event;
-        start_event(matcher, signature, match, &event);
+        message_make_event(parser, matcher->line, signature, match, &event);
         evidence_add_event(parser->evidence, &event);
     }
 }
@@ -244,12 +172,12 @@ static bool refine_pending(const struct matcher *matcher, bool details)
         if ((signature->role == ROLE_DETAIL) != details || !can_refine(signature, pending) ||
             !matches(matcher, signature, &match))
             continue;
-        add_captures(matcher->parser, pending, &match);
+        message_add_captures(matcher->parser, pending, &match);
         matcher->parser->evidence->audiences |= signature->shows;
         if (!details) {
             pending->signature = signature;
             if (matcher->line->at.line != pending->message.line)
-                quote(&pending->detail, matcher->line, &match);
+                message_quote(&pending->detail, matcher->line, &match);
         }
         refined = true;
     }

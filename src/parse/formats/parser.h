@@ -15,8 +15,6 @@
 struct parser;
 
 /* bmc_log.c */
-#define BMC_CLOCK_MAX_BYTES 48
-
 struct bmc_reader {
     struct log_time host, bmc; /* the two clocks at one moment; line 0 if not seen */
     bool is_corrected;
@@ -116,6 +114,15 @@ void progress_note_error(struct progress_reader *reader);
 void progress_read(struct progress_reader *reader, const struct line *line);
 /* Sets `later_progress` and `lines_after` in the events of this input. */
 void progress_finish(struct parser *parser);
+
+/* message_events.c */
+void message_make_event(struct parser *parser, const struct line *line,
+                        const struct signature *signature, const struct match *match,
+                        struct log_event *event);
+/* For a later line that refines the event. */
+void message_add_captures(struct parser *parser, struct log_event *event,
+                          const struct match *match);
+void message_quote(struct quote *quote, const struct line *line, const struct match *match);
 
 /* notebook.c */
 struct notebook_reader {

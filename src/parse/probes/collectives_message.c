@@ -18,7 +18,7 @@ static json_t *entry_of(const json_t *row, const json_t *keys, const json_t *val
 void read_collectives(struct evidence *evidence, int rank, json_t *message)
 {
     struct collectives *collectives = &evidence->collectives;
-    collectives->has_failed |= json_is_true(json_object_get(message, "has_failed"));
+    collectives->has_failed |= member_is_true(message, "has_failed");
     const char *lacking = json_string_value(json_object_get(message, "lacking"));
     if (lacking) {
         collectives->lacking = collectives_text(collectives, str_of(lacking));
@@ -36,8 +36,7 @@ void read_collectives(struct evidence *evidence, int rank, json_t *message)
     /* A launcher that restarts the job gives each rank to a new process. */
     struct error ignored;
     if (flight_recorder_read(collectives, message, rank, NULL, &ignored) == 0)
-        collectives->dumps[rank]->is_from_exit =
-            json_is_true(json_object_get(message, "is_from_exit"));
+        collectives->dumps[rank]->is_from_exit = member_is_true(message, "is_from_exit");
     else
         collectives->are_mixed = true;
 }

@@ -4,7 +4,7 @@
 
 static double mib_at(const json_t *object, const char *key)
 {
-    return probe_number(object, key) / (double)MIB;
+    return member_number(object, key) / (double)MIB;
 }
 
 static struct memory_holders read_holders(struct probes *probes, const json_t *array)
@@ -13,14 +13,13 @@ static struct memory_holders read_holders(struct probes *probes, const json_t *a
     for (size_t i = 0; i < MIN(json_array_size(array), MAX_HOLDERS); i++) {
         const json_t *value = json_array_get(array, i);
         struct memory_holder *holder = LIST_NEW(&probes->arena, &holders.list);
-        *holder = (struct memory_holder){
-            .name = probe_text(probes, json_object_get(value, "name")),
-            .mib = mib_at(value, "bytes"),
-            .grown_mib = mib_at(value, "grown"),
-            .tensors = probe_number(value, "tensors"),
-            .is_temporary = json_is_true(json_object_get(value, "is_temporary")),
-            .has_graph = json_is_true(json_object_get(value, "has_graph")),
-            .chains_graphs = json_is_true(json_object_get(value, "chains_graphs"))};
+        *holder = (struct memory_holder){.name = probe_text(probes, json_object_get(value, "name")),
+                                         .mib = mib_at(value, "bytes"),
+                                         .grown_mib = mib_at(value, "grown"),
+                                         .tensors = member_number(value, "tensors"),
+                                         .is_temporary = member_is_true(value, "is_temporary"),
+                                         .has_graph = member_is_true(value, "has_graph"),
+                                         .chains_graphs = member_is_true(value, "chains_graphs")};
         for (size_t line = 0; line < HOLDER_MAX_LINES; line++)
             holder->lines[line] =
                 probe_place(probes, json_array_get(json_object_get(value, "lines"), line));
@@ -31,7 +30,7 @@ static struct memory_holders read_holders(struct probes *probes, const json_t *a
 static struct loader_batch read_batch(const json_t *value)
 {
     const json_t *shape = json_object_get(value, "shape");
-    struct loader_batch batch = {probe_number(value, "number"), probe_number(value, "elements"),
+    struct loader_batch batch = {member_number(value, "number"), member_number(value, "elements"),
                                  MIN(json_array_size(shape), BATCH_MAX_DIMENSIONS)};
     for (size_t i = 0; i < batch.dimensions; i++)
         batch.shape[i] = json_number_value(json_array_get(shape, i));
@@ -55,13 +54,13 @@ void read_gpu_memory(struct probes *probes, int rank, json_t *message)
                             .wanted_mib = mib_at(message, "wanted"),
                             .free_mib = mib_at(message, "free"),
                             .place = probe_place(probes, json_object_get(message, "place")),
-                            .steps = probe_number(message, "steps"),
+                            .steps = member_number(message, "steps"),
                             .level_count = MIN(json_array_size(levels), MEMORY_MAX_LEVELS),
                             .largest = read_batch(json_object_get(message, "largest")),
                             .peak = read_batch(peak),
                             .earlier = read_batch(json_object_get(peak, "earlier")),
-                            .batches_before = probe_number(peak, "batches_before"),
-                            .usual_elements = probe_number(peak, "usual")};
+                            .batches_before = member_number(peak, "batches_before"),
+                            .usual_elements = member_number(peak, "usual")};
     for (size_t i = 0; i < memory->level_count; i++)
         memory->levels_mib[i] = json_number_value(json_array_get(levels, i)) / (double)MIB;
 }
@@ -75,7 +74,7 @@ static struct memory_growth read_memory_growth(struct probes *probes, const json
 {
     return (struct memory_growth){mib_at(value, "bytes"), mib_at(value, "grown"),
                                   read_holders(probes, json_object_get(value, "holders")),
-                                  probe_number(value, "steps") > 0};
+                                  member_number(value, "steps") > 0};
 }
 
 void read_growth(struct evidence *evidence, int rank, json_t *message)

@@ -1,18 +1,14 @@
 #include "parse/probes/nan_messages.h"
 
-static bool flag_at(const json_t *object, const char *key)
-{
-    return json_is_true(json_object_get(object, key));
-}
-
 void read_nan_loss(struct evidence *evidence, int rank, json_t *message)
 {
     struct probes *probes = &evidence->probes;
-    if (!(probe_number(message, "step") > 0)) /* the loss is finite again */
+    if (!(member_number(message, "step") > 0)) /* the loss is finite again */
         return;
     struct nan_loss *loss = LIST_NEW(&probes->arena, &probes->nan_losses);
-    *loss = (struct nan_loss){rank, probe_number(message, "step"), flag_at(message, "is_nan"),
-                              probe_place(probes, json_object_get(message, "place"))};
+    *loss =
+        (struct nan_loss){rank, member_number(message, "step"), member_is_true(message, "is_nan"),
+                          probe_place(probes, json_object_get(message, "place"))};
     size_t i;
     json_t *pair;
     json_array_foreach(json_object_get(message, "earlier"), i, pair)
@@ -30,10 +26,10 @@ void read_nan_origin(struct evidence *evidence, int rank, json_t *message)
     *LIST_NEW(&probes->arena, &probes->nan_origins) = (struct nan_origin){
         .operation = probe_text(probes, json_object_get(message, "operation")),
         .place = probe_place(probes, json_object_get(message, "place")),
-        .step = probe_number(message, "step"),
-        .is_in_backward = flag_at(message, "in_backward"),
-        .is_float16 = flag_at(message, "is_float16"),
-        .had_nan = flag_at(message, "had_nan"),
-        .had_infinity = flag_at(message, "had_infinity"),
+        .step = member_number(message, "step"),
+        .is_in_backward = member_is_true(message, "in_backward"),
+        .is_float16 = member_is_true(message, "is_float16"),
+        .had_nan = member_is_true(message, "had_nan"),
+        .had_infinity = member_is_true(message, "had_infinity"),
     };
 }

@@ -45,12 +45,6 @@ const char *probe_text(struct probes *probes, const json_t *value)
     return text ? arena_copy(&probes->arena, str_take(str_of(text), MAX_TEXT_BYTES)) : NULL;
 }
 
-double probe_number(const json_t *object, const char *key)
-{
-    const json_t *value = json_object_get(object, key);
-    return json_is_number(value) ? json_number_value(value) : NAN;
-}
-
 struct code_place probe_place(struct probes *probes, const json_t *value)
 {
     return (struct code_place){probe_text(probes, json_object_get(value, "file")),
@@ -73,13 +67,13 @@ static void read_odd_index(struct evidence *evidence, int rank, json_t *message)
     (void)rank;
     struct probes *probes = &evidence->probes;
     struct odd_index odd = {probe_text(probes, json_object_get(message, "field")),
-                            probe_number(message, "item"),
-                            probe_number(message, "batch"),
-                            probe_number(message, "sample"),
-                            probe_number(message, "value"),
-                            probe_number(message, "low"),
-                            probe_number(message, "high"),
-                            json_is_true(json_object_get(message, "is_length"))};
+                            member_number(message, "item"),
+                            member_number(message, "batch"),
+                            member_number(message, "sample"),
+                            member_number(message, "value"),
+                            member_number(message, "low"),
+                            member_number(message, "high"),
+                            member_is_true(message, "is_length")};
     if (odd.batch > 0) /* otherwise the job has gone on past it */
         *LIST_NEW(&probes->arena, &probes->odd_indexes) = odd;
 }
@@ -104,7 +98,7 @@ void probe_messages_read(struct evidence *evidence, struct str lines)
     evidence->probes = (struct probes){0};
     while (lines.len) {
         json_auto_t *message = decode(str_split(&lines, '\n'));
-        struct str name = str_or_empty(json_string_value(json_object_get(message, "probe")));
+        struct str name = member_text(message, "probe");
         int rank = NO_RANK;
         json_unpack(message, "{s:i}", "rank", &rank);
         ARRAY_EACH(reader, readers)

@@ -7,9 +7,3 @@
  * Colour codes, control bytes and Markdown's bold are removed; typographic quotes, dashes, box
  * lines and HTML entities become the ASCII that the program wrote. */
 void clean_line(struct str raw, struct buf *out);
-
-/* Removes, in place, the colour codes that start with the byte `first`. Returns the new length. */
-size_t remove_colors(char *text, size_t len, char first);
-/* The first byte of a colour code whose ESC is spelled out or lost, as in "^[[31m"; NUL if none.
- */
-char escaped_color_start(struct str text);

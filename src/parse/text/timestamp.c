@@ -58,6 +58,16 @@ bool timestamp_set_part(struct timestamp *stamp, const char *name, struct str va
     return true;
 }
 
+struct timestamp timestamp_of_match(const struct match *match)
+{
+    struct timestamp stamp = {0};
+    const char *name;
+    struct str value;
+    for (size_t cursor = 0; match_next(match, &cursor, &name, &value);)
+        timestamp_set_part(&stamp, name, value);
+    return stamp;
+}
+
 void timestamp_convert(const struct timestamp *stamp, struct log_time *at)
 {
     int year = digits_value(stamp->year);
@@ -85,11 +95,7 @@ struct log_time timestamp_find(struct str text)
     if (!pattern_find(patterns[PATTERN_TIMESTAMP], text, 0, &match))
         return at;
 
-    struct timestamp stamp = {0};
-    const char *name;
-    struct str value;
-    for (size_t cursor = 0; match_next(&match, &cursor, &name, &value);)
-        timestamp_set_part(&stamp, name, value);
+    struct timestamp stamp = timestamp_of_match(&match);
     if (stamp.year.len)
         timestamp_convert(&stamp, &at);
     else

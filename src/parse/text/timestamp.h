@@ -1,7 +1,7 @@
 /* Parses the dates and times in logs and in the output of other programs. */
 #pragma once
 
-#include "base/str.h"
+#include "base/pattern.h"
 #include "model/log_time.h"
 
 /* A pattern's captures are named like its fields. A zeroed one is empty. */
@@ -11,6 +11,8 @@ struct timestamp {
 
 /* Stores a capture group. Returns false if it is not part of a timestamp. */
 bool timestamp_set_part(struct timestamp *stamp, const char *name, struct str value);
+/* The same for all the groups of a match. */
+struct timestamp timestamp_of_match(const struct match *match);
 /* Sets the wall time in `at`, unless the timestamp is empty or its date is invalid. */
 void timestamp_convert(const struct timestamp *stamp, struct log_time *at);
 

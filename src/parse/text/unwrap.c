@@ -13,7 +13,7 @@
 /* `dcgmi diag` breaks a cell's text here, even within a word, and pads it by three. */
 #define DCGM_TEXT_BYTES 45
 
-static struct str next_line(struct str *rest)
+struct str split_line(struct str *rest)
 {
     struct str line = str_split(rest, '\n');
     return str_take(line, line.len - str_ends(line, "\r"));
@@ -128,7 +128,7 @@ static struct wrapping measure_lines(struct str text)
 {
     struct wrapping widest = {0};
     while (text.len) {
-        struct str line = next_line(&text);
+        struct str line = split_line(&text);
         if (line.len <= widest.width)
             continue;
         struct str words = str_trim(without_quoting(line));
@@ -152,8 +152,8 @@ struct wrapping wrapping_detect(struct str head)
     size_t ragged = 0;
     bool breaks_a_sentence = false;
     bool starts_a_sentence = false;
-    for (struct str line = next_line(&head); head.len;) {
-        struct str next = next_line(&head);
+    for (struct str line = split_line(&head); head.len;) {
+        struct str next = split_line(&head);
         /* The rest of a wrapped line is not one of a run of similar lines. */
         if (wrapping_continues(guess, line, next) && !have_similar_start(next, head)) {
             full += utf8_count(line) == guess.width;
@@ -175,7 +175,7 @@ struct wrapping wrapping_detect(struct str head)
 void wrapping_revise(struct wrapping *wrapping, struct str text)
 {
     struct str sample = str_take(text, SAMPLE_BYTES);
-    struct wrapping line = measure_lines(next_line(&text));
+    struct wrapping line = measure_lines(split_line(&text));
     if (line.width > wrapping->width)
         *wrapping = wrapping_detect(sample);
     wrapping->longest = MAX(wrapping->longest, line.longest);

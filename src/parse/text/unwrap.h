@@ -9,6 +9,9 @@ struct wrapping {
     size_t longest; /* the bytes of the longest line so far; SIZE_MAX if no terminal is that wide */
 };
 
+/* Takes the first line from `rest`, and returns it without its LF or CRLF. */
+struct str split_line(struct str *rest);
+
 /* Estimates the width from the start of an input. */
 struct wrapping wrapping_detect(struct str head);
 

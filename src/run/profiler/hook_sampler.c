@@ -75,7 +75,7 @@ static void take_stack(struct hook_sampler *sampler, struct sampled_process *tar
                        const json_t *message)
 {
     struct sampled_stack stack = {frames_since_fork(text_of(message, "frames")),
-                                  .seconds = fmax(probe_number(message, "seconds"), 0)};
+                                  .seconds = fmax(member_number(message, "seconds"), 0)};
     stack.use =
         time_use_of(stack.frames, text_of(message, "names"), flag_of(message, "is_evaluating"));
     target->use_s[stack.use] += stack.seconds;
@@ -88,7 +88,7 @@ static void take_counts(struct hook_sampler *sampler, struct sampled_process *ta
                         json_t *message)
 {
     struct process_profile *process = profile_process(sampler->profile, target->base.pid);
-    double batch_wait_s = fmax(probe_number(message, "waited"), 0);
+    double batch_wait_s = fmax(member_number(message, "waited"), 0);
     if (process && target->has_answered) {
         process->timed_s += clock_monotonic_s() - target->counted_s;
         process->batch_wait_s += batch_wait_s - target->batch_wait_s;
@@ -97,13 +97,13 @@ static void take_counts(struct hook_sampler *sampler, struct sampled_process *ta
     target->has_answered = true;
     json_unpack(message, "{s:i}", "rank", &target->rank);
     target->is_worker |= json_unpack(message, "{s:i}", "worker", &target->worker) == 0;
-    target->steps = fmax(probe_number(message, "steps"), 0);
-    target->batches = fmax(probe_number(message, "batches"), 0);
+    target->steps = fmax(member_number(message, "steps"), 0);
+    target->batches = fmax(member_number(message, "batches"), 0);
     target->counted_s = clock_monotonic_s();
-    target->facts = (struct training_facts){probe_number(message, "workers"),
-                                            probe_number(message, "operations"),
-                                            probe_number(message, "float32_products"),
-                                            probe_number(message, "other_products"),
+    target->facts = (struct training_facts){member_number(message, "workers"),
+                                            member_number(message, "operations"),
+                                            member_number(message, "float32_products"),
+                                            member_number(message, "other_products"),
                                             flag_of(message, "is_on_cpu"),
                                             flag_of(message, "has_gpu_build"),
                                             flag_of(message, "allows_tf32")};
