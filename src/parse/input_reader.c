@@ -12,6 +12,7 @@
 #include "parse/input/decoder.h"
 
 #define FILE_TYPE_SAMPLE_BYTES (8 * KIB)
+#define BYTE_ORDER_MARK "\uFEFF"
 #define MAX_COMPRESSIONS 2
 #define MAX_NESTED_ARCHIVES 3
 
@@ -210,6 +211,8 @@ static int read_content(struct content content, struct stream *stream, struct er
 {
     if (stream_peek(stream, FILE_TYPE_SAMPLE_BYTES, error) < 0)
         return -1;
+    if (str_starts(stream->ahead, BYTE_ORDER_MARK))
+        stream_skip(stream, strlen(BYTE_ORDER_MARK));
 
     struct file_type type = detect_type(stream->ahead);
     bool is_compressed = type.kind == FILE_GZIP || type.kind == FILE_ZSTD || type.kind == FILE_XZ ||

@@ -1,6 +1,7 @@
 """A message gives the same verdict wherever it stands in a long log, however it was saved."""
 
 import io
+import json
 import re
 import tarfile
 import textwrap
@@ -27,7 +28,7 @@ def hard_wrap(text, width):
     return "\n".join(text[start : start + width] for start in range(0, len(text), width))
 
 
-@pytest.mark.parametrize("escape", ["\033", "^[", "\\033", "\\u001b", "#033", ""])
+@pytest.mark.parametrize("escape", ["\033", "^[", "\\033", "\\u001b", "#033", "\ufffd", ""])
 @pytest.mark.parametrize(("expected", "message"), MESSAGES.items())
 def test_colour_inside_every_word(expected, message, escape):
     """With its ESC lost, "[0m" before an "s" is taken for a duration."""
@@ -71,3 +72,18 @@ def test_the_longest_line_is_not_joined_to_the_steps_after_it():
     message = "RuntimeError: CUDA error: an illegal memory access was encountered"
     finding = explain(message + "\nstep 1 loss 0.4\nstep 2 loss 0.3\n")["findings"][0]
     assert finding["evidence"][0]["text"] == message
+
+
+def test_nvidia_smis_xml_with_a_long_preamble():
+    preamble = "<nvidia_smi_log>\n" + "<note>none</note>\n" * 20
+    gpu = '<gpu id="00000000:41:00.0">\n<remapped_rows>\n<remapped_row_failure>Yes</remapped_row_failure>'
+    assert verdict(explain(preamble + gpu)) == ["gpu-memory-fault"]
+    assert verdict(explain(amid_filler(preamble + gpu))) == ["gpu-memory-fault"]
+
+
+@pytest.mark.parametrize("lead_in", ["", FILLER], ids=["first", "amid a log"])
+def test_a_notebooks_source_is_no_error_after_long_output(lead_in):
+    source = ["#\n"] * 20 + [MESSAGES["gpu-off-bus"]]
+    plot = {"cell_type": "code", "outputs": [{"data": {"x": list(range(30000))}}]}
+    cells = [{"source": source}, plot, {"source": source}, plot]
+    assert verdict(explain(lead_in + json.dumps({"cells": cells}, indent=1))) == []

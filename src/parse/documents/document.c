@@ -35,7 +35,7 @@ static int read_json(struct stream *stream, json_t **value, struct error *error)
 {
     struct json_source source = {stream, error};
     json_error_t problem;
-    *value = json_load_callback(produce_json, &source, 0, &problem);
+    *value = json_load_callback(produce_json, &source, JSON_ALLOW_NUL, &problem);
     if (source.has_failed)
         return -1;
     return *value ? 0 : fail(error, "it is damaged JSON: line %d: %s", problem.line, problem.text);

@@ -40,20 +40,28 @@ static double seconds_of(const json_t *record, const char *key)
     return seconds >= 0 && seconds < 1e10 ? seconds : NAN;
 }
 
+/* A program's own record may have a "log" too, and its message under another key. */
+static bool is_from_docker(const json_t *record)
+{
+    return json_is_string(json_object_get(record, "log")) &&
+           (json_object_get(record, "stream") || json_object_size(record) == 1);
+}
+
 bool journal_read(struct parser *parser, struct line *line, struct buf *message)
 {
     struct str text = str_trim(line->raw);
-    const char *brace = memchr(text.ptr, '{', MIN(text.len, 8)); /* after a BOM or quoting */
-    if (!brace || !(str_has(text, "\"MESSAGE\"") || str_has(text, "{\"log\":")))
+    const char *brace = memchr(text.ptr, '{', MIN(text.len, 8)); /* after quoting */
+    if (!brace || !(str_has(text, "\"MESSAGE\"") || str_has(text, "\"log\":")))
         return false;
     text = str_skip(text, (size_t)(brace - text.ptr));
-    json_auto_t *record = json_loadb(text.ptr, text.len, JSON_DISABLE_EOF_CHECK, NULL);
-    if (!record)
-        return false;
-    if (!json_object_get(record, "MESSAGE")) {
+    json_auto_t *record =
+        json_loadb(text.ptr, text.len, JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, NULL);
+    if (is_from_docker(record)) {
         buf_add(message, member_text(record, "log"));
         return true;
     }
+    if (!json_object_get(record, "MESSAGE"))
+        return false;
 
     line->from_syslog = true;
     line->from_kernel = is_from_kernel(record);

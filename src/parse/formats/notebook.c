@@ -24,10 +24,12 @@ static void add_decoded(struct str string, struct buf *out)
 
 static bool starts_as_a_notebook(struct notebook_reader *reader, struct str raw)
 {
+    static struct pattern key = {
+        .source = "\"cells\": *\\[ *(?:\\{|$)|\"cell_type\": *\"(?:code|markdown|raw)\""};
     raw = str_trim(raw);
     if (!str_starts(raw, "\"") && !str_starts(raw, "{"))
         return false;
-    reader->is_notebook |= str_has(raw, "\"cell_type\":") || str_has(raw, "\"cells\":");
+    reader->is_notebook = reader->is_notebook || pattern_in(&key, raw);
     return reader->is_notebook;
 }
 

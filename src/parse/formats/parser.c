@@ -11,7 +11,7 @@
 static const char *const triggers[] = {
     "NVIDIA-SMI", "| Processes:", "Default |",                           /* nvidia-smi */
     "NVSMI LOG", "<nvidia_smi_log", "Product Name", "Remapped Rows",     /* nvidia-smi -q */
-    "GPU Current Temp", "HW Slowdown",
+    "GPU Current Temp", "HW Slowdown", "<gpu id=",
     "utilization.gpu", "memory.used", "temperature.gpu", "power.draw",   /* its CSV, and dmon */
     "--query-gpu", " gtemp ",
     " gpuId ", "Link 0: ",                                               /* NVLink status */
@@ -19,6 +19,7 @@ static const char *const triggers[] = {
     "most recent call", "  File \"",                                     /* Python */
     "[01;31m",                                                           /* grep's colour */
     ":\"Fail\"",                                                         /* DCGM's JSON */
+    "\"cells\": [", "\"cells\":[",                                       /* a notebook */
     "Gflop/s",                                                           /* gpu-burn */
     "  swpd  ",                                                          /* vmstat */
     /* gpustat: a temperature, and the start of the right-aligned number after it */
@@ -165,11 +166,12 @@ bool parser_read_line(struct parser *parser, struct str raw, uint64_t number)
 
     AUTO(buf_free) struct buf message = {0};
     bool in_notebook = notebook_read(&parser->notebook, raw, &message);
-    bool is_useful = in_notebook; /* so that no key is skipped */
+    /* No key of a notebook may be skipped, even after a long list of numbers. */
+    bool is_useful = in_notebook || (parser->notebook.is_notebook && str_starts(raw, " "));
     if (in_notebook) {
         parser->last_text_line = number;
     } else if (!journal_read(parser, &line, &message)) {
-        is_useful = read_text(parser, line);
+        is_useful |= read_text(parser, line);
         dcgm_json_read(&parser->dcgm, raw, &message);
     }
 

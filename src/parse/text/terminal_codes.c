@@ -1,6 +1,11 @@
 #include "parse/text/terminal_codes.h"
 
+#include <stdio.h>
+
 #define MAX_TITLE_BYTES 512
+
+/* What becomes of an ESC in a paste. */
+static const char *const escapes[] = {"^[", "\\033", "\\x1b", "\\u001b", "#033", "\uFFFD", ""};
 
 size_t terminal_sequence_len(struct str rest)
 {
@@ -24,7 +29,6 @@ size_t terminal_sequence_len(struct str rest)
 
 size_t escaped_color_len(struct str text)
 {
-    static const char *const escapes[] = {"^[", "\\033", "\\x1b", "\\u001b", "#033", "\uFFFD", ""};
     ARRAY_EACH(escape, escapes) {
         if (**escape && **escape != text.ptr[0])
             continue;
@@ -73,9 +77,11 @@ size_t remove_colors(char *text, size_t len, char first)
 
 char escaped_color_start(struct str text)
 {
-    static const char *const escapes[] = {"^[[", "\\033[", "\\x1b[", "\\u001b[", "#033[", "[0m"};
-    ARRAY_EACH(escape, escapes)
-        if (str_has(text, *escape))
-            return **escape;
+    ARRAY_EACH(escape, escapes) {
+        char start[16];
+        snprintf(start, sizeof start, "%s%s", *escape, **escape ? "[" : "[0m");
+        if (str_has(text, start))
+            return start[0];
+    }
     return '\0';
 }
