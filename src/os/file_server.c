@@ -1,6 +1,7 @@
 #include "os/file_server.h"
 
 #include <sys/vfs.h>
+#include <unistd.h>
 
 #include "base/arena.h"
 #include "os/paths.h"
@@ -11,6 +12,7 @@
 /* A thread is enough: unlike a call to a GPU's driver, this one ends when the process does. */
 struct query {
     pthread_t thread;
+    pid_t pid; /* that has the thread: a fork inherits the query, and must ask again */
     struct query *next;
     char path[];
 };
@@ -51,7 +53,8 @@ static bool responds(const char *path)
         memcpy((*slot)->path, path, strlen(path) + 1);
     }
     struct query *query = *slot;
-    bool is_asked = !is_new || thread_start(&query->thread, ask, query->path);
+    bool is_asked = query->pid == getpid() || thread_start(&query->thread, ask, query->path);
+    query->pid = getpid();
     if (is_asked && !thread_join_within(query->thread, is_new ? TIMEOUT_S : 0))
         return false;
     *slot = query->next;
