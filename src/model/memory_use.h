@@ -5,28 +5,28 @@
 #include "base/arena.h"
 #include "model/code_place.h"
 
-#define HOLDER_MAX_LINES 2
+#define OWNER_MAX_LINES 2
 #define BATCH_MAX_DIMENSIONS 8
 #define MEMORY_MAX_LEVELS 16
 
 /* A variable of the job, or with no name a line that allocated memory. */
-struct memory_holder {
+struct memory_owner {
     const char *name;
-    struct code_place lines[HOLDER_MAX_LINES]; /* that add to it; two if either may */
+    struct code_place lines[OWNER_MAX_LINES]; /* that add to it; two if either may */
     double mib, grown_mib, tensors;
     bool is_temporary;  /* a local variable of a library, or of a forward pass */
     bool has_graph;     /* some of its tensors are part of an autograd graph */
     bool chains_graphs; /* it keeps the graphs of several steps */
 };
 
-struct memory_holders {
-    LIST(struct memory_holder) list; /* the likeliest culprit first */
+struct memory_owners {
+    LIST(struct memory_owner) list; /* the likeliest culprit first */
 };
 
 /* One process's use of the RAM or of its GPUs, and the change since the look before. */
 struct memory_growth {
     double mib, grown_mib;
-    struct memory_holders holders;
+    struct memory_owners owners;
     bool has_trained; /* it made backward passes meanwhile */
 };
 
@@ -48,7 +48,7 @@ struct gpu_memory {
     int device;           /* in a snapshot */
     double allocated_mib, reserved_mib;
     double parameters_mib, gradients_mib, optimizer_mib;
-    struct memory_holders variables, lines;
+    struct memory_owners variables, lines;
 
     /* The rest is about the last allocation that failed, if one did. */
     double wanted_mib, free_mib;

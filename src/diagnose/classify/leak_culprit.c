@@ -10,13 +10,13 @@
 
 /* Any result of the loop's last round may lead back to the old graphs, but only the variable that a
  * line adds to keeps them. */
-static const struct memory_holder *keeper_of_graphs(const struct memory_holders *holders)
+static const struct memory_owner *keeper_of_graphs(const struct memory_owners *owners)
 {
-    const struct memory_holder *found = NULL;
-    LIST_EACH(holder, holders->list)
-        if (holder->name && holder->chains_graphs &&
-            (!found || (holder->lines[0].file && !found->lines[0].file)))
-            found = holder;
+    const struct memory_owner *found = NULL;
+    LIST_EACH(owner, owners->list)
+        if (owner->name && owner->chains_graphs &&
+            (!found || (owner->lines[0].file && !found->lines[0].file)))
+            found = owner;
     return found;
 }
 
@@ -24,11 +24,11 @@ struct leak_culprit culprit_of_growth(const struct growth_list *growth)
 {
     for (size_t i = growth->processes.count; i-- > 0;) {
         const struct memory_growth *process = growth->processes.items[i];
-        LIST_EACH(holder, process->holders.list)
-            if (holder->name && holder->grown_mib >= CULPRIT_SHARE * process->grown_mib)
-                return (struct leak_culprit){holder, false, process->mib, process->has_trained};
-        if (keeper_of_graphs(&process->holders))
-            return (struct leak_culprit){keeper_of_graphs(&process->holders), true, process->mib,
+        LIST_EACH(owner, process->owners.list)
+            if (owner->name && owner->grown_mib >= CULPRIT_SHARE * process->grown_mib)
+                return (struct leak_culprit){owner, false, process->mib, process->has_trained};
+        if (keeper_of_graphs(&process->owners))
+            return (struct leak_culprit){keeper_of_graphs(&process->owners), true, process->mib,
                                          process->has_trained};
     }
     return (struct leak_culprit){0};
@@ -50,11 +50,11 @@ struct leak_culprit culprit_of_levels(const struct gpu_memory *memory)
           grown_mib >= MIN_GROWTH_SHARE * (memory->allocated_mib - model_mib(memory))))
         return (struct leak_culprit){0};
 
-    LIST_EACH(holder, memory->variables.list)
-        if (holder->name && holder->mib >= CULPRIT_SHARE * grown_mib &&
-            !(holder->chains_graphs && holder->mib < (1 - CULPRIT_SHARE) * grown_mib) &&
-            (holder->has_graph ? holder->chains_graphs
-                               : holder->tensors >= MIN_KEPT_TENSORS || holder->lines[0].file))
-            return (struct leak_culprit){holder, false, memory->allocated_mib};
+    LIST_EACH(owner, memory->variables.list)
+        if (owner->name && owner->mib >= CULPRIT_SHARE * grown_mib &&
+            !(owner->chains_graphs && owner->mib < (1 - CULPRIT_SHARE) * grown_mib) &&
+            (owner->has_graph ? owner->chains_graphs
+                              : owner->tensors >= MIN_KEPT_TENSORS || owner->lines[0].file))
+            return (struct leak_culprit){owner, false, memory->allocated_mib};
     return (struct leak_culprit){keeper_of_graphs(&memory->variables), true, memory->allocated_mib};
 }

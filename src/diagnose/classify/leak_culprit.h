@@ -3,9 +3,9 @@
 
 #include "model/probes.h"
 
-/* `holder` is NULL if none explains the growth. */
+/* `owner` is NULL if none explains the growth. */
 struct leak_culprit {
-    const struct memory_holder *holder;
+    const struct memory_owner *owner;
     bool is_by_graphs;  /* its own tensors are small, but their autograd graphs are not */
     double process_mib; /* all that its process had there */
     bool has_trained;   /* while it grew */

@@ -80,8 +80,8 @@ void symptom_set_ranks(struct symptom *symptom, const char *name, struct rank_se
 double symptom_get_mib(const struct symptom *symptom, const char *name);
 bool is_fragmented(double idle_mib, double wanted_mib, double total_mib);
 /* As "train.py:8" or "train.py:8 or train.py:12"; NULL if it has none. */
-const char *format_lines(struct arena *arena, const struct memory_holder *holder);
-/* Sets "holder_name", "holder_line", "held", "tensors" and "graphs", if there is a culprit. */
+const char *format_lines(struct arena *arena, const struct memory_owner *owner);
+/* Sets "owner_name", "owner_line", "held", "tensors" and "graphs", if there is a culprit. */
 void symptom_set_culprit(struct diagnosis *diagnosis, struct symptom *symptom,
                          struct leak_culprit culprit);
 

@@ -54,10 +54,10 @@ static struct code_place copy_place(struct arena *arena, struct code_place place
     return place;
 }
 
-static void add_to_line(struct memory_holders *lines, struct arena *arena, const json_t *block)
+static void add_to_line(struct memory_owners *lines, struct arena *arena, const json_t *block)
 {
     struct code_place place = place_of(block);
-    struct memory_holder *found = NULL;
+    struct memory_owner *found = NULL;
     LIST_EACH(line, lines->list)
         if (place.file && line->lines[0].line == place.line &&
             strcmp(line->lines[0].file, place.file) == 0)
@@ -72,12 +72,12 @@ static void add_to_line(struct memory_holders *lines, struct arena *arena, const
     found->tensors++;
 }
 
-static void keep_largest(struct memory_holders *lines)
+static void keep_largest(struct memory_owners *lines)
 {
     for (size_t i = 0; i < MIN(lines->list.count, MAX_LINES); i++) {
-        struct memory_holder **items = lines->list.items;
+        struct memory_owner **items = lines->list.items;
         for (size_t j = i + 1; j < lines->list.count; j++) {
-            struct memory_holder *other = items[j];
+            struct memory_owner *other = items[j];
             if (other->mib > items[i]->mib) {
                 items[j] = items[i];
                 items[i] = other;

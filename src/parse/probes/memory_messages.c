@@ -7,24 +7,24 @@ static double mib_at(const json_t *object, const char *key)
     return member_number(object, key) / (double)MIB;
 }
 
-static struct memory_holders read_holders(struct probes *probes, const json_t *array)
+static struct memory_owners read_owners(struct probes *probes, const json_t *array)
 {
-    struct memory_holders holders = {0};
+    struct memory_owners owners = {0};
     for (size_t i = 0; i < MIN(json_array_size(array), MAX_HOLDERS); i++) {
         const json_t *value = json_array_get(array, i);
-        struct memory_holder *holder = LIST_NEW(&probes->arena, &holders.list);
-        *holder = (struct memory_holder){.name = probe_text(probes, json_object_get(value, "name")),
-                                         .mib = mib_at(value, "bytes"),
-                                         .grown_mib = mib_at(value, "grown"),
-                                         .tensors = member_number(value, "tensors"),
-                                         .is_temporary = member_is_true(value, "is_temporary"),
-                                         .has_graph = member_is_true(value, "has_graph"),
-                                         .chains_graphs = member_is_true(value, "chains_graphs")};
-        for (size_t line = 0; line < HOLDER_MAX_LINES; line++)
-            holder->lines[line] =
+        struct memory_owner *owner = LIST_NEW(&probes->arena, &owners.list);
+        *owner = (struct memory_owner){.name = probe_text(probes, json_object_get(value, "name")),
+                                       .mib = mib_at(value, "bytes"),
+                                       .grown_mib = mib_at(value, "grown"),
+                                       .tensors = member_number(value, "tensors"),
+                                       .is_temporary = member_is_true(value, "is_temporary"),
+                                       .has_graph = member_is_true(value, "has_graph"),
+                                       .chains_graphs = member_is_true(value, "chains_graphs")};
+        for (size_t line = 0; line < OWNER_MAX_LINES; line++)
+            owner->lines[line] =
                 probe_place(probes, json_array_get(json_object_get(value, "lines"), line));
     }
-    return holders;
+    return owners;
 }
 
 static struct loader_batch read_batch(const json_t *value)
@@ -49,8 +49,8 @@ void read_gpu_memory(struct probes *probes, int rank, json_t *message)
                             .parameters_mib = mib_at(message, "parameters"),
                             .gradients_mib = mib_at(message, "gradients"),
                             .optimizer_mib = mib_at(message, "optimizer"),
-                            .variables = read_holders(probes, json_object_get(message, "holders")),
-                            .lines = read_holders(probes, json_object_get(message, "lines")),
+                            .variables = read_owners(probes, json_object_get(message, "holders")),
+                            .lines = read_owners(probes, json_object_get(message, "lines")),
                             .wanted_mib = mib_at(message, "wanted"),
                             .free_mib = mib_at(message, "free"),
                             .place = probe_place(probes, json_object_get(message, "place")),
@@ -73,7 +73,7 @@ void read_out_of_memory(struct evidence *evidence, int rank, json_t *message)
 static struct memory_growth read_memory_growth(struct probes *probes, const json_t *value)
 {
     return (struct memory_growth){mib_at(value, "bytes"), mib_at(value, "grown"),
-                                  read_holders(probes, json_object_get(value, "holders")),
+                                  read_owners(probes, json_object_get(value, "holders")),
                                   member_number(value, "steps") > 0};
 }
 

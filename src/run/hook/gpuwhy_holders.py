@@ -66,7 +66,7 @@ def is_temporary(probes: "Probes", holder: "Holder") -> bool:
 def describe(
     probes: "Probes", heap: "Heap", sizes: "dict[Holder, dict[str, float]]", node: "int | None"
 ) -> "list[dict[str, Any]]":
-    """The first holders in `sizes`, and those that keep graphs, as `struct memory_holder`."""
+    """The first holders in `sizes`, and those that keep graphs, as `struct memory_owner`."""
     large = [holder for holder in sizes if min(sizes[holder].values()) >= MIN_BYTES]
     chains = sorted((h for h in sizes if chains_graphs(h, node)), key=lambda h: h.oldest_node)
     find_lines = probes.load("lines")["find_lines"]

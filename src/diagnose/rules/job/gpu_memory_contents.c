@@ -58,17 +58,17 @@ static void describe_batch(struct diagnosis *diagnosis, struct symptom *symptom,
 }
 
 /* Tensors with a graph are activations, and so are temporary values. */
-static const struct memory_holder *largest_variable(const struct gpu_memory *memory)
+static const struct memory_owner *largest_variable(const struct gpu_memory *memory)
 {
-    LIST_EACH(holder, memory->variables.list)
-        if (holder->name && !holder->is_temporary && !holder->has_graph)
-            return holder;
+    LIST_EACH(owner, memory->variables.list)
+        if (owner->name && !owner->is_temporary && !owner->has_graph)
+            return owner;
     return NULL;
 }
 
-static bool is_large(const struct memory_holder *holder, double least_mib)
+static bool is_large(const struct memory_owner *owner, double least_mib)
 {
-    return holder && holder->mib >= least_mib;
+    return owner && owner->mib >= least_mib;
 }
 
 static void set_if_large(struct symptom *annotation, const char *name, double mib, double least_mib)
@@ -77,7 +77,7 @@ static void set_if_large(struct symptom *annotation, const char *name, double mi
 }
 
 static void annotate_contents(struct diagnosis *diagnosis, struct symptom *symptom,
-                              const struct gpu_memory *memory, const struct memory_holder *variable)
+                              const struct gpu_memory *memory, const struct memory_owner *variable)
 {
     double least_mib = fmax(LISTED_SHARE * memory->reserved_mib, 1);
     struct symptom *annotation = annotation_add(diagnosis, SIG_MEMORY_CONTENTS);
@@ -89,7 +89,7 @@ static void annotate_contents(struct diagnosis *diagnosis, struct symptom *sympt
     set_if_large(annotation, "cache", memory->reserved_mib - memory->allocated_mib, least_mib);
     double rest_mib = memory->allocated_mib - fmax(model_mib(memory), 0);
     if (is_large(variable, least_mib)) {
-        symptom_set(annotation, "holder_name", variable->name);
+        symptom_set(annotation, "owner_name", variable->name);
         symptom_set_mib(annotation, "held", variable->mib);
         rest_mib -= variable->mib;
     }
@@ -102,11 +102,11 @@ static void annotate_contents(struct diagnosis *diagnosis, struct symptom *sympt
 static void annotate_lines(struct diagnosis *diagnosis, const struct gpu_memory *memory)
 {
     const char *list = NULL;
-    LIST_EACH(holder, memory->lines.list)
-        if (holder->lines[0].file && holder->mib >= LISTED_SHARE * memory->allocated_mib)
+    LIST_EACH(owner, memory->lines.list)
+        if (owner->lines[0].file && owner->mib >= LISTED_SHARE * memory->allocated_mib)
             list =
-                join(diagnosis->arena, list, "; ", "%s %s", format_lines(diagnosis->arena, holder),
-                     format_mib(diagnosis->arena, holder->mib));
+                join(diagnosis->arena, list, "; ", "%s %s", format_lines(diagnosis->arena, owner),
+                     format_mib(diagnosis->arena, owner->mib));
     if (list)
         symptom_set(annotation_add(diagnosis, SIG_MEMORY_BY_LINE), "lines", list);
 }
@@ -138,10 +138,10 @@ static struct leak_culprit find_leak(const struct diagnosis *diagnosis,
     /* With neither a loader nor a backward pass, only the looks at a growing job show a leak. */
     struct leak_culprit leak = culprit_of_growth(&diagnosis->evidence->probes.gpu_growth);
     LIST_EACH(now, memory->variables.list)
-        if (leak.holder && now->name && strcmp(now->name, leak.holder->name) == 0 &&
+        if (leak.owner && now->name && strcmp(now->name, leak.owner->name) == 0 &&
             now->mib >= VARIABLE_SHARE * memory->allocated_mib)
-            leak.holder = now;
-    return leak.is_by_graphs || is_large(leak.holder, VARIABLE_SHARE * memory->allocated_mib)
+            leak.owner = now;
+    return leak.is_by_graphs || is_large(leak.owner, VARIABLE_SHARE * memory->allocated_mib)
                ? leak
                : (struct leak_culprit){0};
 }
@@ -169,9 +169,8 @@ static void blame_largest_part(struct diagnosis *diagnosis, struct symptom *symp
                                const struct gpu_memory *memory)
 {
     double needed_mib = memory->allocated_mib + memory->wanted_mib;
-    const struct memory_holder *variable = largest_variable(memory);
-    const struct memory_holder *line =
-        memory->lines.list.count ? memory->lines.list.items[0] : NULL;
+    const struct memory_owner *variable = largest_variable(memory);
+    const struct memory_owner *line = memory->lines.list.count ? memory->lines.list.items[0] : NULL;
     if (is_large(variable, VARIABLE_SHARE * needed_mib)) {
         restate(symptom, SIG_OOM_BY_VARIABLE);
         symptom_set_culprit(diagnosis, symptom, (struct leak_culprit){variable});
@@ -196,10 +195,10 @@ static void judge_contents(struct diagnosis *diagnosis, struct symptom *symptom,
                           symptom_has_signature(symptom, SIG_OOM_IN_SNAPSHOT);
     struct leak_culprit leak = find_leak(diagnosis, memory);
     if (symptom_is(symptom, FINDING_GPU_BUSY) ||
-        (leak.holder && memory->wanted_mib > memory->allocated_mib))
-        leak.holder = NULL;
+        (leak.owner && memory->wanted_mib > memory->allocated_mib))
+        leak.owner = NULL;
 
-    if (leak.holder) {
+    if (leak.owner) {
         restate(symptom, SIG_OOM_BY_LEAK);
         symptom_set_culprit(diagnosis, symptom, leak);
         dismiss_readings(diagnosis);
@@ -212,7 +211,7 @@ static void judge_contents(struct diagnosis *diagnosis, struct symptom *symptom,
     }
     if (!diagnosis->annotated) {
         annotate_contents(diagnosis, symptom, memory,
-                          leak.holder ? leak.holder : largest_variable(memory));
+                          leak.owner ? leak.owner : largest_variable(memory));
         annotate_lines(diagnosis, memory);
     }
 }

@@ -161,18 +161,18 @@ static bool will_run_out(const struct series *used, double total_mib, struct gro
 static bool would_have_run_out(const struct series *used, double total_mib,
                                struct leak_culprit culprit, struct growth *growth)
 {
-    if (!culprit.holder || !culprit.has_trained || !used || !used->count ||
-        !(culprit.holder->mib >= fmax(TRIAL_MIN_MIB, culprit.process_mib / 2)))
+    if (!culprit.owner || !culprit.has_trained || !used || !used->count ||
+        !(culprit.owner->mib >= fmax(TRIAL_MIN_MIB, culprit.process_mib / 2)))
         return false;
     *growth =
         measure_growth(used, total_mib, -INFINITY, TRIAL_SPAN_S, series_recent(used, 0).time_s);
     return growth->growing_parts >= PARTS - TRIAL_EXIT_PARTS && growth->left_s <= TRIAL_HORIZON_S;
 }
 
-const char *format_lines(struct arena *arena, const struct memory_holder *holder)
+const char *format_lines(struct arena *arena, const struct memory_owner *owner)
 {
     const char *text = NULL;
-    ARRAY_EACH(place, holder->lines)
+    ARRAY_EACH(place, owner->lines)
         if (place->file)
             text =
                 join(arena, text, " or ", "%s:%d", path_name(str_of(place->file)).ptr, place->line);
@@ -182,14 +182,14 @@ const char *format_lines(struct arena *arena, const struct memory_holder *holder
 void symptom_set_culprit(struct diagnosis *diagnosis, struct symptom *symptom,
                          struct leak_culprit culprit)
 {
-    if (!culprit.holder)
+    if (!culprit.owner)
         return;
-    symptom_set(symptom, "holder_name", culprit.holder->name);
-    symptom_set(symptom, "holder_line", format_lines(diagnosis->arena, culprit.holder));
+    symptom_set(symptom, "owner_name", culprit.owner->name);
+    symptom_set(symptom, "owner_line", format_lines(diagnosis->arena, culprit.owner));
     symptom_set(symptom, "graphs", culprit.is_by_graphs ? "yes" : "");
-    symptom_set_mib(symptom, "held", culprit.is_by_graphs ? NAN : culprit.holder->mib);
+    symptom_set_mib(symptom, "held", culprit.is_by_graphs ? NAN : culprit.owner->mib);
     symptom_set_count(symptom, "tensors",
-                      culprit.holder->tensors > 1 ? culprit.holder->tensors : NAN);
+                      culprit.owner->tensors > 1 ? culprit.owner->tensors : NAN);
 }
 
 /* `share` is the job's part of that memory, or NULL. */
@@ -300,8 +300,8 @@ static bool others_took_the_ram(const struct job *job)
 
 bool leak_explains_failure(struct leak_culprit culprit)
 {
-    return culprit.holder &&
-           (culprit.is_by_graphs || culprit.holder->mib >= FATAL_SHARE * culprit.process_mib);
+    return culprit.owner &&
+           (culprit.is_by_graphs || culprit.owner->mib >= FATAL_SHARE * culprit.process_mib);
 }
 
 void judge_host_leak(struct diagnosis *diagnosis)
