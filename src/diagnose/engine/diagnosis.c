@@ -116,6 +116,22 @@ const char *symptom_get(const struct symptom *symptom, const char *name)
     return fields_get(&symptom->event.fields, name);
 }
 
+double symptom_get_mib(const struct symptom *symptom, const char *name)
+{
+    static const struct {
+        const char *unit;
+        double mib;
+    } units[] = {{"TiB", 1024.0 * 1024}, {"GiB", 1024}, {"MiB", 1}, {"KiB", 1.0 / 1024}};
+    const char *value = symptom_get(symptom, name);
+    if (!value)
+        return NAN;
+    double number = str_number(str_of(value));
+    ARRAY_EACH(unit, units)
+        if (strstr(value, unit->unit))
+            return number * unit->mib;
+    return number / (double)MIB;
+}
+
 bool symptom_is(const struct symptom *symptom, enum finding_id finding)
 {
     return symptom->signature->finding == &finding_kinds[finding];

@@ -73,6 +73,8 @@ void symptom_set_place(struct symptom *symptom, const char *name, struct code_pl
 /* Sets "span": a duration, or a count of samples if the GPU's readings have no real times. */
 void symptom_set_span(struct symptom *symptom, const struct gpu *gpu, double span_s);
 const char *symptom_get(const struct symptom *symptom, const char *name);
+/* A size that the symptom has as text, such as "1.5 GiB"; or NAN. */
+double symptom_get_mib(const struct symptom *symptom, const char *name);
 
 bool symptom_is(const struct symptom *symptom, enum finding_id finding);
 bool symptom_has_signature(const struct symptom *symptom, enum signature_id id);

@@ -1,7 +1,6 @@
 /* Makes reports from other reports: a short form, a single finding, and two reports in one. */
 #include "diagnose/engine/diagnosis.h"
 #include "diagnose/report/reports.h"
-#include "model/secrets.h"
 
 #define SHORT_CITATIONS 3
 #define SHORT_RULED_OUT 2
@@ -22,44 +21,6 @@ void report_shorten(struct report *report)
         LIST_TRUNCATE(finding->suspects, 1);
         LIST_TRUNCATE(finding->steps, 1);
         finding->meaning = NULL;
-    }
-}
-
-void report_add_private(struct report *report, const struct report *from)
-{
-    LIST_EACH(name, from->private_names)
-        LIST_APPEND(&report->arena, &report->private_names, name);
-    LIST_EACH(text, from->private_texts)
-        LIST_APPEND(&report->arena, &report->private_texts, text);
-}
-
-/* Masking an ordinary word on its own would also garble our sentences, so it needs its name. */
-void report_add_private_arguments(struct report *report, const struct run *run)
-{
-    static struct pattern named = {.source = "^(?<name>[-+]*[\\w.-]+)=(?=.)"};
-    static struct pattern ordinary = {.source =
-                                          "^(?:-|(?:.{0,5}|[A-Za-z]+|b?float\\d+|cuda:\\d+)$)"};
-    struct arena *arena = &report->arena;
-    const char *before = NULL;
-    SETUP_EACH(part, run->setup) {
-        if (part.kind != PART_ARGUMENT)
-            continue;
-        struct match match;
-        bool is_named = pattern_find(&named, str_of(part.value), 0, &match);
-        struct str name = is_named ? match_get(&match, "name") : str_or_empty(before);
-        const char *value = part.value + (is_named ? match.end : 0);
-        bool is_public = !before || secrets_is_harmless(name, str_of(value)) ||
-                         pattern_in(patterns[PATTERN_PLAIN_LOCATION], str_of(value));
-        before = part.value;
-        if (is_public)
-            continue;
-        if (!pattern_in(&ordinary, str_of(value)))
-            *LIST_NEW(arena, &report->private_texts) =
-                (struct private_text){arena_copy(arena, str_of(value)), "VALUE"};
-        else if (is_named)
-            *LIST_NEW(arena, &report->private_texts) =
-                (struct private_text){arena_copy(arena, str_of(part.value)),
-                                      arena_printf(arena, "%.*s=VALUE", STR_ARG(name))};
     }
 }
 

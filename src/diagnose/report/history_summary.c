@@ -79,7 +79,4 @@ void diagnose_history(const struct history_view *view, struct report *report)
         .evidence = view->evidence, .report = report, .arena = &report->arena};
     note_evidence_gaps(&diagnosis);
     list_private_names(&diagnosis);
-    LIST_EACH(usage, history->usage.users)
-        if (usage->user)
-            LIST_APPEND(&report->arena, &report->private_names, usage->user);
 }

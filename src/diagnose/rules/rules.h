@@ -10,6 +10,7 @@
 void add_message_symptoms(struct diagnosis *diagnosis);
 /* Completes the GPUs that symptoms know only by address. */
 void identify_gpus(struct diagnosis *diagnosis);
+void discount_other_gpus(struct diagnosis *diagnosis);
 void judge_pci_errors(struct diagnosis *diagnosis);
 void judge_missing_shutdowns(struct diagnosis *diagnosis);
 void judge_exception_topics(struct diagnosis *diagnosis);
@@ -37,7 +38,6 @@ void judge_shared_memory(struct diagnosis *diagnosis);
 void judge_sharing(struct diagnosis *diagnosis);
 void judge_numbering(struct diagnosis *diagnosis);
 void judge_rocm_setup(struct diagnosis *diagnosis);
-void discount_other_gpus(struct diagnosis *diagnosis);
 
 /* A symptom about a process, and what it holds of a GPU. `gpu` may be NULL. */
 struct symptom *symptom_on_process(struct diagnosis *diagnosis, enum signature_id id,
@@ -56,14 +56,14 @@ void judge_stalled_gpus(struct diagnosis *diagnosis);
 void judge_out_of_memory(struct diagnosis *diagnosis);
 void judge_memory_contents(struct diagnosis *diagnosis);
 void judge_host_leak(struct diagnosis *diagnosis);
-/* Whether it holds enough to be why the RAM ran out. */
-bool leak_explains_failure(struct leak_culprit culprit);
+
 void judge_guard_stop(struct diagnosis *diagnosis);
 void judge_new_processes(struct diagnosis *diagnosis);
 void judge_nan_loss(struct diagnosis *diagnosis);
 void judge_slow_job(struct diagnosis *diagnosis);
 void judge_hang(struct diagnosis *diagnosis);
 void judge_failed_job(struct diagnosis *diagnosis);
+void annotate_repeated_failures(struct diagnosis *diagnosis);
 void compare_with_good_run(struct diagnosis *diagnosis);
 void judge_failed_kernels(struct diagnosis *diagnosis);
 void offer_rerun(struct diagnosis *diagnosis);
@@ -76,8 +76,6 @@ struct symptom *blame_rank(struct diagnosis *diagnosis, const struct stack_list 
 void symptom_set_ranks(struct symptom *symptom, const char *name, struct rank_set set,
                        struct arena *arena);
 
-/* A size that the symptom has as text, such as "1.5 GiB"; or NAN. */
-double symptom_get_mib(const struct symptom *symptom, const char *name);
 bool is_fragmented(double idle_mib, double wanted_mib, double total_mib);
 /* As "train.py:8" or "train.py:8 or train.py:12"; NULL if it has none. */
 const char *format_lines(struct arena *arena, const struct memory_owner *owner);

@@ -137,22 +137,3 @@ void judge_rocm_setup(struct diagnosis *diagnosis)
             judge_target(diagnosis, gpu);
     }
 }
-
-/* The graphics beside the GPUs that run jobs may hang and recover without harming any job. */
-void discount_other_gpus(struct diagnosis *diagnosis)
-{
-    const struct machine *machine = diagnosis->evidence->machine;
-    LIST_EACH(symptom, diagnosis->symptoms) {
-        const struct gpu_id *id = &symptom->event.gpu;
-        bool is_of_other_vendor = machine->vendor == VENDOR_NVIDIA &&
-                                  diagnosis->evidence->gpus.count &&
-                                  (symptom->signature->shows & AUDIENCE_BIT(AUDIENCE_AMD));
-        if (symptom_origin(symptom) != ORIGIN_KERNEL ||
-            !(is_of_other_vendor ||
-              LIST_ANY(other, machine->other_gpus, pci_same_slot(other->pci, id->pci))))
-            continue;
-        symptom->severity = SEVERITY_NOTE;
-        symptom->stands_alone = true;
-        symptom->remark = "jobs do not use that GPU";
-    }
-}

@@ -13,22 +13,6 @@
 /* A start-up that succeeds can log a few failed allocations. */
 #define MANY_FAILED_ALLOCATIONS 10
 
-double symptom_get_mib(const struct symptom *symptom, const char *name)
-{
-    static const struct {
-        const char *unit;
-        double mib;
-    } units[] = {{"TiB", 1024.0 * 1024}, {"GiB", 1024}, {"MiB", 1}, {"KiB", 1.0 / 1024}};
-    const char *value = symptom_get(symptom, name);
-    if (!value)
-        return NAN;
-    double number = str_number(str_of(value));
-    ARRAY_EACH(unit, units)
-        if (strstr(value, unit->unit))
-            return number * unit->mib;
-    return number / (double)MIB;
-}
-
 /* Gives `name` the size that the message had as a count of bytes, with or without commas. */
 static void restate_bytes(struct symptom *symptom, const char *capture, const char *name)
 {

@@ -25,10 +25,6 @@
 #define TRIAL_MIN_MIB 1024.0
 #define TRIAL_HORIZON_S 3600.0
 
-/* Of a process's RAM, for a variable to be blamed when the RAM has run out. */
-#define FATAL_SHARE 0.2
-#define LAST_GROWTH_S 60
-
 struct growth {
     double start_s, span_s;
     double from_mib, to_mib;
@@ -285,43 +281,4 @@ void forecast_leaks(struct diagnosis *diagnosis)
     LIST_EACH(gpu, diagnosis->evidence->gpus)
         if (run_uses(job->run, &gpu->id))
             forecast_gpu(diagnosis, job, gpu);
-}
-
-/* Whether the job made less than half of the RAM's last growth, as far as is known. */
-static bool others_took_the_ram(const struct job *job)
-{
-    if (!job->resources || !job->ram_share->other_grower[0])
-        return false;
-    double from_s = run_end_s(job->run) - LAST_GROWTH_S;
-    struct bucket used = series_span(&job->resources[RESOURCE_RAM].used_mib, from_s, INFINITY);
-    struct bucket own = series_span(&job->ram_share->own_mib, from_s, INFINITY);
-    return used.count && own.count && own.max - own.min < (used.max - used.min) / 2;
-}
-
-bool leak_explains_failure(struct leak_culprit culprit)
-{
-    return culprit.owner &&
-           (culprit.is_by_graphs || culprit.owner->mib >= FATAL_SHARE * culprit.process_mib);
-}
-
-void judge_host_leak(struct diagnosis *diagnosis)
-{
-    const struct evidence *evidence = diagnosis->evidence;
-    struct symptom *ran_out = NULL;
-    LIST_EACH(symptom, diagnosis->symptoms)
-        if (symptom_is(symptom, FINDING_HOST_OOM) && symptom->severity == SEVERITY_FAULT &&
-            !symptom->is_placed)
-            ran_out = symptom;
-    if (!ran_out || evidence->job->run->guard_stop.cause)
-        return;
-    struct leak_culprit culprit = culprit_of_growth(&evidence->probes.ram_growth);
-    if (others_took_the_ram(evidence->job)) {
-        diagnosis->annotated = ran_out;
-        symptom_set(annotation_add(diagnosis, SIG_RAM_WAS_TAKEN), "grower",
-                    evidence->job->ram_share->other_grower);
-    } else if (leak_explains_failure(culprit)) {
-        struct symptom *symptom = symptom_add(diagnosis, SIG_RAM_LEAKED_AWAY, &LOG_TIME_LIVE);
-        symptom_set_culprit(diagnosis, symptom, culprit);
-        symptom_set_mib(symptom, "own", culprit.process_mib);
-    }
 }

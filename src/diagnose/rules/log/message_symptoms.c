@@ -1,4 +1,4 @@
-/* Turns the known log messages into symptoms. */
+/* Turns the known log messages into symptoms, and finds the GPUs that they are about. */
 #include "diagnose/rules/rules.h"
 
 static bool is_cleared_by(const struct log_event *problem, const struct log_event *recovery)
@@ -53,5 +53,24 @@ void identify_gpus(struct diagnosis *diagnosis)
             if (gpu && !listed->host && listed->id.pci.known && gpu_id_same(&listed->id, id) &&
                 id->index == NO_INDEX)
                 id->index = listed->id.index;
+    }
+}
+
+/* The graphics beside the GPUs that run jobs may hang and recover without harming any job. */
+void discount_other_gpus(struct diagnosis *diagnosis)
+{
+    const struct machine *machine = diagnosis->evidence->machine;
+    LIST_EACH(symptom, diagnosis->symptoms) {
+        const struct gpu_id *id = &symptom->event.gpu;
+        bool is_of_other_vendor = machine->vendor == VENDOR_NVIDIA &&
+                                  diagnosis->evidence->gpus.count &&
+                                  (symptom->signature->shows & AUDIENCE_BIT(AUDIENCE_AMD));
+        if (symptom_origin(symptom) != ORIGIN_KERNEL ||
+            !(is_of_other_vendor ||
+              LIST_ANY(other, machine->other_gpus, pci_same_slot(other->pci, id->pci))))
+            continue;
+        symptom->severity = SEVERITY_NOTE;
+        symptom->stands_alone = true;
+        symptom->remark = "jobs do not use that GPU";
     }
 }

@@ -2,7 +2,6 @@
  * next. */
 #include "base/format.h"
 #include "diagnose/report/report_parts.h"
-#include "diagnose/report/reports.h"
 
 #define MAX_UNKNOWN_LINES 5
 
@@ -101,33 +100,4 @@ void summarize_machine(struct diagnosis *diagnosis)
                          : "This machine has no NVIDIA or AMD GPU, so only the host was checked.";
     else if (!only_holders && !report_reaches(report, SEVERITY_WARNING))
         report->summary = "No fault was found in what could be checked.";
-}
-
-void list_private_names(struct diagnosis *diagnosis)
-{
-    const struct job *job = diagnosis->evidence->job;
-    if (job && job->rerun)
-        *LIST_NEW(diagnosis->arena, &diagnosis->report->private_texts) =
-            (struct private_text){job->rerun, job->run->command};
-    if (job)
-        report_add_private_arguments(diagnosis->report, job->run);
-    const struct evidence *evidence = diagnosis->evidence;
-    for (size_t i = 0; evidence->hosts && i < EVIDENCE_HOST_SLOTS; i++)
-        if (evidence->hosts[i])
-            LIST_APPEND(diagnosis->arena, &diagnosis->report->private_names, evidence->hosts[i]);
-    if (evidence->machine)
-        LIST_EACH(process, evidence->machine->processes)
-            if (process->user)
-                LIST_APPEND(diagnosis->arena, &diagnosis->report->private_names, process->user);
-    if (evidence->machine)
-        LIST_EACH(waiter, evidence->machine->waiters)
-            if (waiter->user)
-                LIST_APPEND(diagnosis->arena, &diagnosis->report->private_names, waiter->user);
-    if (evidence->history && evidence->history->host)
-        LIST_APPEND(diagnosis->arena, &diagnosis->report->private_names, evidence->history->host);
-
-    static const enum fact_id named[] = {FACT_USER, FACT_MACHINE};
-    ARRAY_EACH(key, named)
-        LIST_EACH(fact, evidence->facts[*key])
-            LIST_APPEND(diagnosis->arena, &diagnosis->report->private_names, fact->value);
 }
