@@ -2,7 +2,7 @@
 #pragma once
 
 #include "blackbox/box.h"
-#include "model/job.h"
+#include "blackbox/run_encoding.h"
 
 #define RUNS_DIR "runs"         /* inside a black box's directory */
 #define STACKS_SUFFIX ".stacks" /* after a run's file name; locked while the run is alive */
@@ -12,7 +12,6 @@ int runs_open_dir(const struct box_options *box, struct error *error);
 /* The name of that run's file, which sorts by time. */
 const char *run_file_name(const struct run *run, struct arena *arena);
 
-void run_encode(const struct run *run, struct buf *out);
 /* Replaces the file atomically, and syncs it. */
 int run_save(int dir_fd, const char *name, struct str encoded, struct error *error);
 /* Creates and locks the run's file for stacks. Returns a descriptor, or -1. The run's files are not
