@@ -250,9 +250,9 @@ struct sink evidence_loader_sink(struct evidence_loader *loader)
     return (struct sink){take, loader};
 }
 
-static void update_hang_time(struct driver_status *answer, double now_s)
+static void update_hang_time(struct driver_status *status, double now_s)
 {
-    answer->took_s = answer->kind == DRIVER_HUNG ? fmax(now_s - answer->since_s, 0) : 0;
+    status->took_s = status->kind == DRIVER_HUNG ? fmax(now_s - status->since_s, 0) : 0;
 }
 
 void evidence_loader_update(struct evidence_loader *loader)

@@ -11,7 +11,6 @@
 #define SAME_INCIDENT_S 60.0
 #define CLOCK_SLACK_S 60.0
 #define LAST_SECONDS_S 10.0
-#define BUSY_PERCENT 50
 #define BUSY_ON_AVERAGE_PERCENT 10
 #define SAME_POWER_FRACTION 0.03
 
@@ -102,7 +101,8 @@ static void take_summary(struct history_loader *loader, struct entry *entry)
                                                 .busy_gpus = loader->busy_gpus,
                                                 .box = loader->options->number});
         loader->busy_gpus = 0;
-    } else if (is_found && values.max >= BUSY_PERCENT && values.mean >= BUSY_ON_AVERAGE_PERCENT) {
+    } else if (is_found && values.max >= GPU_BUSY_PERCENT &&
+               values.mean >= BUSY_ON_AVERAGE_PERCENT) {
         loader->busy_gpus |= bit_of_gpu(loader, source, NO_INDEX);
     }
 }
@@ -410,7 +410,7 @@ static void take_last_readings(void *context, struct entry *entry)
             last->peak_w = fmax(last->peak_w, sample.value);
             last->to_s = loader->boot->recorded_until_s;
         } else if (unpacker.source != SOURCE_HOST && sample.reading == GPU_LOAD &&
-                   sample.value >= BUSY_PERCENT) {
+                   sample.value >= GPU_BUSY_PERCENT) {
             last->busy_gpus |= bit_of_gpu(loader, unpacker.source, NO_INDEX);
         }
     }

@@ -122,8 +122,8 @@ void stages_load(struct evidence *evidence, struct box *box)
         else if (entry.record.type == ENTRY_STAGE_GPU && stage)
             take_gpu(stage, ENTRY_READ(stage_gpu_entry, &entry));
     }
-    if (known && evidence->results.stages.count >
-                     known) /* within one ring, its order is safer than the clock */
+    /* Within one ring, its order is safer than the clock. */
+    if (known && evidence->results.stages.count > known)
         LIST_SORT(evidence->results.stages, compare_stages);
     evidence->results.earlier_count = evidence->results.stages.count;
     LIST_EACH(each, evidence->results.stages)

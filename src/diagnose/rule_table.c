@@ -10,9 +10,9 @@ enum {
     SNAPSHOT = 1 << 1,  /* the machine was read once, just now */
     GPUS_ONLY = 1 << 2, /* and only its GPUs were read */
     HISTORY = 1 << 3,
-    ABRUPT_STOP = 1 << 4, /* which is the incident that the history is about */
-    JOB = 1 << 5,         /* under `gpuwhy run` */
-    JOB_FAILED = 1 << 6,
+    ABRUPT_STOP = 1 << 4,   /* which is the incident that the history is about */
+    JOB = 1 << 5,           /* under `gpuwhy run` */
+    JOB_ENDED = 1 << 6,     /* it failed just now, or it is any ended run on record */
     JOB_SUCCEEDED = 1 << 7, /* just now */
 };
 
@@ -36,7 +36,7 @@ static const struct rule {
     {judge_host_resources, RULES_GENERAL, .needs = MACHINE},
     {judge_power_supply, RULES_GENERAL, .needs = SNAPSHOT, .unless = GPUS_ONLY},
     {judge_numbering, RULES_GENERAL, .needs = SNAPSHOT},
-    {judge_probe, RULES_GENERAL, .needs = SNAPSHOT},
+    {judge_deep_check, RULES_GENERAL, .needs = SNAPSHOT},
     {judge_past_leaks, RULES_GENERAL, .unless = JOB_SUCCEEDED},
     {judge_stalled_gpus, RULES_GENERAL},
     {judge_out_of_memory, RULES_GENERAL},
@@ -56,27 +56,27 @@ static const struct rule {
     {judge_reboot_requests, RULES_MACHINE},
     {judge_incident, RULES_GENERAL, .needs = HISTORY},
     {annotate_stress, RULES_GENERAL, .needs = ABRUPT_STOP},
-    {judge_old_live_messages, RULES_GENERAL, .needs = MACHINE, .unless = HISTORY | JOB_FAILED},
+    {judge_old_live_messages, RULES_GENERAL, .needs = MACHINE, .unless = HISTORY | JOB_ENDED},
     {judge_old_pasted_messages, RULES_GENERAL, .unless = HISTORY | MACHINE},
     {judge_last_errors, RULES_GENERAL, .unless = HISTORY | MACHINE},
     {judge_collective_dumps, RULES_GENERAL, .unless = HISTORY | MACHINE},
-    {forecast_leaks, RULES_GENERAL, .needs = JOB, .unless = JOB_FAILED | JOB_SUCCEEDED},
+    {forecast_leaks, RULES_GENERAL, .needs = JOB, .unless = JOB_ENDED | JOB_SUCCEEDED},
     {judge_leaks_at_exit, RULES_GENERAL, .needs = JOB_SUCCEEDED},
-    {judge_new_processes, RULES_GENERAL, .needs = JOB, .unless = JOB_FAILED},
-    {judge_hang, RULES_GENERAL | RULES_INSPECTION, .needs = JOB, .unless = JOB_FAILED},
-    {judge_guard_stop, RULES_GENERAL, .needs = JOB_FAILED},
-    {judge_failed_job, RULES_GENERAL, .needs = JOB_FAILED},
-    {judge_host_leak, RULES_GENERAL, .needs = JOB_FAILED},
+    {judge_new_processes, RULES_GENERAL, .needs = JOB, .unless = JOB_ENDED},
+    {judge_hang, RULES_GENERAL | RULES_INSPECTION, .needs = JOB, .unless = JOB_ENDED},
+    {judge_guard_stop, RULES_GENERAL, .needs = JOB_ENDED},
+    {judge_failed_job, RULES_GENERAL, .needs = JOB_ENDED},
+    {judge_host_leak, RULES_GENERAL, .needs = JOB_ENDED},
     {judge_nan_loss, RULES_GENERAL, .needs = JOB},
     {judge_slow_job, RULES_GENERAL | RULES_INSPECTION, .needs = JOB},
-    {offer_rerun_for_ranks, RULES_GENERAL, .needs = JOB_FAILED},
-    {offer_rerun, RULES_GENERAL, .needs = JOB_FAILED},
+    {offer_rerun_for_ranks, RULES_GENERAL, .needs = JOB_ENDED},
+    {offer_rerun, RULES_GENERAL, .needs = JOB_ENDED},
 
     /* These fill the report. */
     {list_gpus, RULES_GENERAL, .needs = SNAPSHOT},
     {build_findings, RULES_GENERAL | RULES_STRESS | RULES_INSPECTION},
     {summarize_inspection, RULES_INSPECTION},
-    {compare_with_good_run, RULES_GENERAL, .needs = JOB_FAILED},
+    {compare_with_good_run, RULES_GENERAL, .needs = JOB_ENDED},
     {summarize_logs, RULES_GENERAL, .unless = HISTORY | MACHINE},
     {summarize_machine, RULES_GENERAL, .needs = MACHINE, .unless = HISTORY},
     {summarize_incident, RULES_GENERAL, .needs = HISTORY},
@@ -94,7 +94,7 @@ static unsigned contents_of(const struct evidence *evidence)
     if (evidence->history)
         has |= HISTORY | (history_is_about_a_stop(evidence->history) ? ABRUPT_STOP : 0);
     if (evidence->job)
-        has |= JOB | (evidence->job->run->has_ended ? JOB_FAILED : 0) |
+        has |= JOB | (evidence->job->run->has_ended ? JOB_ENDED : 0) |
                (evidence->job->has_succeeded ? JOB_SUCCEEDED : 0);
     return has;
 }

@@ -196,8 +196,8 @@ struct boot *history_reader_add_unknown_boot(struct history_reader *reader)
 static void find_crash_signs(struct history_reader *reader)
 {
     struct history *history = reader->history;
-    bool has_only_this_boot = history->boots.count == 1 && history->boots.items[0]->is_current &&
-                              history_reader_add_unknown_boot(reader);
+    if (history->boots.count == 1 && history->boots.items[0]->is_current)
+        history_reader_add_unknown_boot(reader); /* it stays only if it crashed */
     for (size_t i = history->boots.count, read = 0; i-- > 0 && read < MAX_RESET_REASONS;) {
         struct boot *boot = history->boots.items[i];
         if (!boot->is_current && !boot->stop_reason && boot->wtmp == SHUTDOWN_UNKNOWN &&
@@ -206,10 +206,7 @@ static void find_crash_signs(struct history_reader *reader)
             read++;
         }
     }
-    if (has_only_this_boot && !history->boots.items[0]->has_crash_signs) {
-        history->boots.items[0] = history->boots.items[--history->boots.count];
-        history->boots.items[1] = NULL;
-    }
+    LIST_KEEP(boot, history->boots, !boot->is_undated || boot->has_crash_signs);
 }
 
 void history_reader_update_boot_ends(struct history_reader *reader)

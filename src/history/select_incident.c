@@ -13,6 +13,16 @@
 /* For this long after a crash, it is preferred to a later error of a job. */
 #define CRASH_PRIORITY_S (24 * 3600.0)
 
+/* `name` is the start of a boot id, or all of it, with or without its dashes. */
+static bool has_id(const struct boot *boot, const char *name)
+{
+    AUTO(arena_free) struct arena scratch = {0};
+    const char *id = arena_printf(&scratch, "%016" PRIx64, boot->id);
+    struct str digits =
+        str_take(str_of(arena_replace(&scratch, str_of(name), "-", "")), strlen(id));
+    return digits.len >= MIN_ID_DIGITS && strncasecmp(id, digits.ptr, digits.len) == 0;
+}
+
 int history_reader_find_boot(const struct history_reader *reader, const char *name,
                              struct boot **boot, struct error *error)
 {
@@ -20,18 +30,9 @@ int history_reader_find_boot(const struct history_reader *reader, const char *na
     char *end;
     long offset = strtol(name, &end, 10);
     bool is_offset = name[0] && !*end && (name[0] == '-' || strlen(name) < MIN_ID_DIGITS);
-    *boot = NULL;
-    LIST_EACH(known, history->boots) {
-        char id[17];
-        snprintf(id, sizeof id, "%016" PRIx64, known->id);
-        AUTO(buf_free) struct buf digits = {0};
-        for (const char *c = name; *c && digits.len < strlen(id); c++)
-            if (*c != '-')
-                buf_putc(&digits, *c);
-        if (is_offset ? history_boot_offset(history, known) == offset
-                      : digits.len >= MIN_ID_DIGITS && strncasecmp(id, digits.ptr, digits.len) == 0)
-            *boot = known;
-    }
+    *boot = LIST_FIND_LAST(known, history->boots,
+                           is_offset ? history_boot_offset(history, known) == offset
+                                     : has_id(known, name));
     return *boot ? 0
                  : fail(error, "no boot '%s' is recorded; 'gpuwhy history' lists the boots", name);
 }

@@ -175,6 +175,11 @@ double holder_growth_mib(const struct holder *holder, double uptime_s)
     return holder->grown_mib * exp(-fmax(uptime_s - holder->grown_s, 0) / GROWTH_FADES_S);
 }
 
+bool holder_is_mps(const struct holder *holder)
+{
+    return strstr(holder->command, "nvidia-cuda-mps");
+}
+
 struct holder *gpu_find_holder(const struct gpu *gpu, int pid)
 {
     for (size_t i = 0; i < gpu->holder_count; i++)

@@ -10,6 +10,7 @@
 
 #define NO_INDEX (-1)
 #define GPU_MAX_HOLDERS 256
+#define GPU_BUSY_PERCENT 50 /* of load */
 
 /* The UUID and the address identify a GPU. The index can change, so it is compared only when
  * neither of those can be. */
@@ -139,6 +140,8 @@ void gpu_forget_holders(struct gpu *gpu);
 bool gpu_has_dead_holder(const struct gpu *gpu);
 /* By how much it had grown at that uptime. Growth fades to a third in a minute. */
 double holder_growth_mib(const struct holder *holder, double uptime_s);
+/* The server of MPS does the work of other processes. */
+bool holder_is_mps(const struct holder *holder);
 /* NULL if the pid is not a holder. */
 struct holder *gpu_find_holder(const struct gpu *gpu, int pid);
 void gpu_free(struct gpu *gpu);

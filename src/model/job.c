@@ -125,6 +125,13 @@ bool run_has_verdict(const struct run *run, enum finding_id finding)
     return run->verdict && strcmp(run->verdict, finding_kinds[finding].id) == 0;
 }
 
+const char *run_last_line(const struct run *run, struct arena *arena)
+{
+    struct str output = str_trim(str_or_empty(run->output));
+    const char *newline = memrchr(output.ptr, '\n', output.len);
+    return arena_copy(arena, str_skip(output, newline ? (size_t)(newline - output.ptr) + 1 : 0));
+}
+
 bool run_was_cancelled(const struct run *run)
 {
     return run_has_verdict(run, FINDING_JOB_CANCELLED);
@@ -170,11 +177,9 @@ bool job_owns(const struct job *job, int pid)
     return pid == job->pid || (job->seen_pids && job->seen_pids[pid / 8] >> pid % 8 & 1);
 }
 
-/* Under MPS, the server does the job's work. */
 bool job_is_beside(const struct job *job, const struct holder *holder)
 {
-    return holder && job->knows_pids && !job_owns(job, holder->pid) &&
-           !str_starts(str_of(holder->command), "nvidia-cuda-mps");
+    return holder && job->knows_pids && !job_owns(job, holder->pid) && !holder_is_mps(holder);
 }
 
 bool job_shares(const struct job *job, const struct gpu *gpu)

@@ -170,6 +170,8 @@ bool run_uses(const struct run *run, const struct gpu_id *gpu);
 /* The uptime at which it ended, or was last known to be running. */
 double run_end_s(const struct run *run);
 bool run_has_verdict(const struct run *run, enum finding_id finding);
+/* The last line of its output, which may be empty. */
+const char *run_last_line(const struct run *run, struct arena *arena);
 bool run_was_cancelled(const struct run *run);
 /* The earliest that is still on record, which may be the run itself; and the time since its start.
  */

@@ -13,7 +13,7 @@ enum notify_service {
 enum notify_event {
     NOTIFY_END,     /* of the report's run */
     NOTIFY_HANG,    /* of the report's run */
-    NOTIFY_FINDING, /* a fault or a grave warning */
+    NOTIFY_FINDING, /* a fault or a serious warning */
     NOTIFY_CRASH,   /* the previous boot stopped abruptly */
     NOTIFY_SILENCE, /* a witness no longer hears another machine */
 };

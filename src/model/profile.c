@@ -43,6 +43,14 @@ double profile_share(const struct process_profile *process, unsigned uses)
     return process && seconds > 0 ? seconds / process->sampled_s : 0;
 }
 
+double profile_used_cores(const struct profile *profile)
+{
+    double run_s = 0;
+    LIST_EACH(process, profile->processes)
+        run_s += process->run_s;
+    return profile->cpu.measured_s > 0 ? run_s / profile->cpu.measured_s : NAN;
+}
+
 bool frames_next(struct str *frames, struct frame_record *frame, struct str *path)
 {
     static struct pattern layout = {.source = "^(?<function>.*?) \\((?<path>.*):(?<line>\\d+)\\)$"};

@@ -108,6 +108,9 @@ void profile_add_stack(struct profile *profile, struct process_profile *process,
 /* The share of its sampled time with one of those uses; 0 if it has no samples, or is NULL. */
 double profile_share(const struct process_profile *process, unsigned uses);
 
+/* By all its processes together. */
+double profile_used_cores(const struct profile *profile);
+
 /* Takes the outermost frame off `frames`. `path` may be NULL. Returns false at the end. */
 bool frames_next(struct str *frames, struct frame_record *frame, struct str *path);
 /* The innermost frame in the user's own code. Its line is 0 if there is none. */

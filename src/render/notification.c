@@ -109,13 +109,11 @@ static void add_finding(struct message *message, const struct finding *finding)
 
 static void add_end_without_finding(struct message *message, const struct run *run)
 {
-    struct str output = str_trim(str_or_empty(run->output));
-    const char *newline = memrchr(output.ptr, '\n', output.len);
-    struct str last_line = str_skip(output, newline ? (size_t)(newline - output.ptr) + 1 : 0);
+    const char *last_line = run_last_line(run, &message->mask.arena);
     if (run->title)
         add_masked_line(message, "Verdict", run->title);
-    else if (run->status > 0 && last_line.len)
-        add_masked_line(message, "Last line", arena_copy(&message->mask.arena, last_line));
+    else if (run->status > 0 && last_line[0])
+        add_masked_line(message, "Last line", last_line);
 }
 
 static bool is_good_news(const struct notification *notification)

@@ -26,6 +26,6 @@ struct blame {
     bool is_doubtful;                /* dumps of a healthy job could look the same */
 };
 
-/* `has_failed`: other evidence shows that ranks waited in vain. The result lives in `arena`. */
+/* `has_failed`: other evidence shows that ranks hung or timed out. The result lives in `arena`. */
 struct blame collective_blame(const struct collectives *collectives, bool has_failed,
                               struct arena *arena);

@@ -32,10 +32,9 @@ static bool has_other(const struct evidence *evidence, const struct gpu *gpu,
 /* A rank that waits in a collective keeps its GPU spinning, and a core too. */
 static bool waits_in_collective(const struct evidence *evidence, const struct process *process)
 {
-    bool spins = LIST_ANY(gpu, evidence->gpus,
-                          gpu_live_holder(gpu, process->pid) && gpu_spins_now(gpu) &&
-                              !has_other(evidence, gpu, process));
-    return spins;
+    return LIST_ANY(gpu, evidence->gpus,
+                    gpu_live_holder(gpu, process->pid) && gpu_spins_now(gpu) &&
+                        !has_other(evidence, gpu, process));
 }
 
 static enum keep_reason keep_by_gpus(const struct evidence *evidence, const struct process *process)

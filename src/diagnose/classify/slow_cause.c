@@ -160,8 +160,7 @@ struct slowdown slow_cause_find(const struct profile *profile)
          .steps_per_s = profile->steps_per_s}};
     struct slowdown *slow = &search.slow;
     slow->gpu_load = gpu ? 1 - search.idle : NAN;
-    LIST_EACH(process, profile->processes)
-        slow->used_cores += process->run_s / profile->cpu.measured_s;
+    slow->used_cores = profile_used_cores(profile);
     if (profile->steps_per_s <= SLOWED_TO_SHARE * profile->earlier_steps_per_s) {
         slow->earlier_steps_per_s = profile->earlier_steps_per_s;
         STR_COPY(slow->earlier_run, str_or_empty(profile->earlier_run));

@@ -14,7 +14,7 @@
 
 struct reasoning {
     const struct stress_results *results;
-    double id_s;
+    double session_s;
     const struct stage *failure;
     uint64_t failed_gpus, all_gpus;
     struct narrowing *result;
@@ -22,7 +22,7 @@ struct reasoning {
 
 #define SESSION_EACH(stage, reasoning)                                                             \
     LIST_EACH(stage, (reasoning)->results->stages)                                                 \
-        if ((stage)->session_s == (reasoning)->id_s)
+        if ((stage)->session_s == (reasoning)->session_s)
 
 static size_t size_of(uint64_t gpus)
 {

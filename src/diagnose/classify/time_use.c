@@ -34,9 +34,8 @@ struct hot_line *hot_lines_find(const struct hot_lines *lines, const struct fram
 
 static int compare_times(const void *a, const void *b)
 {
-    double first_s = (*(struct hot_line *const *)a)->seconds;
-    double second_s = (*(struct hot_line *const *)b)->seconds;
-    return (first_s < second_s) - (first_s > second_s);
+    return compare_numbers((*(struct hot_line *const *)b)->seconds,
+                           (*(struct hot_line *const *)a)->seconds);
 }
 
 void hot_lines_add(struct hot_lines *lines, const struct process_profile *process, unsigned uses,

@@ -47,7 +47,7 @@ static audience_set add_compatible(audience_set chosen, audience_set shown)
 audience_set audience_of(const struct evidence *evidence, struct symptom *const *symptoms)
 {
     audience_set chosen = 0;
-    bool is_linux = evidence->machine || evidence->job;
+    bool is_linux = evidence->machine || evidence->job || evidence->history;
     for (; *symptoms; symptoms++) {
         chosen = add_compatible(chosen, (*symptoms)->signature->shows);
         is_linux |= (*symptoms)->signature->origin == ORIGIN_KERNEL;
@@ -56,8 +56,6 @@ audience_set audience_of(const struct evidence *evidence, struct symptom *const 
      */
     chosen = add_compatible(chosen, shown_by_machine(evidence) & AUDIENCE_BIT(AUDIENCE_AMD));
     chosen = add_compatible(chosen, evidence->audiences | shown_by_machine(evidence));
-    if (evidence->machine || evidence->job || evidence->history)
-        chosen &= ~AUDIENCE_BIT(AUDIENCE_WINDOWS); /* whatever paths the job printed */
     /* Wine and WSL name Windows files too, but take Linux commands. */
     if (is_linux || (chosen & AUDIENCE_BIT(AUDIENCE_WSL)))
         chosen &= ~AUDIENCE_BIT(AUDIENCE_WINDOWS);

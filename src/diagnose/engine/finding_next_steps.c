@@ -94,6 +94,24 @@ static void add_suggestions(struct finding_builder *builder)
             add_annotated_step(builder, annotation);
 }
 
+/* Makes each command fit the place where the reader will type it. */
+static void adapt_commands(struct finding_builder *builder)
+{
+    const struct job *job = builder->diagnosis->evidence->job;
+    audience_set readers = builder->values.audiences;
+    LIST_EACH(step, builder->finding->steps) {
+        if (readers & AUDIENCE_BIT(AUDIENCE_WSL))
+            step->command = wsl_command(builder->arena, step->command);
+        /* A running kernel cannot be put in the queue. */
+        if (job && job->notebook && str_starts(str_or_empty(step->command), "gpuwhy run -n "))
+            step->command = NULL;
+        if (uses_powershell(readers))
+            step->command = powershell_command(builder->arena, step->command);
+        else
+            step->command = sudo_expand_path(builder->arena, step->command);
+    }
+}
+
 void builder_add_steps(struct finding_builder *builder)
 {
     const struct symptom *lead = builder->lead;
@@ -121,17 +139,7 @@ void builder_add_steps(struct finding_builder *builder)
         add_steps(builder, lead->signature->finding->wording.steps);
     if (builder->has_annotations)
         add_suggestions(builder);
-    LIST_EACH(step, finding->steps)
-        if (builder->values.audiences & AUDIENCE_BIT(AUDIENCE_WSL))
-            step->command = wsl_command(builder->arena, step->command);
-    const struct job *job = builder->diagnosis->evidence->job;
-    LIST_EACH(step, finding->steps) /* a running kernel cannot be put in the queue */
-        if (job && job->notebook && str_starts(str_or_empty(step->command), "gpuwhy run -n "))
-            step->command = NULL;
-    bool has_powershell = uses_powershell(builder->values.audiences);
-    LIST_EACH(step, finding->steps)
-        step->command = has_powershell ? powershell_command(builder->arena, step->command)
-                                       : sudo_expand_path(builder->arena, step->command);
+    adapt_commands(builder);
     if (finding->endangers_job) {
         *LIST_NEW(builder->arena, &finding->steps) = (struct step_text){
             .action = "Save a checkpoint now: the job, or the whole machine, may fail next."};

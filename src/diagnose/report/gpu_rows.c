@@ -5,8 +5,6 @@
 #include "diagnose/report/report_parts.h"
 #include "model/gpu_memory.h"
 
-#define BUSY_PERCENT 50
-
 static enum holder_state holder_state_of(const struct process *process)
 {
     if (process->is_exiting)
@@ -59,9 +57,9 @@ static bool list_holders(struct diagnosis *diagnosis, struct gpu_row *row)
     const struct evidence *evidence = diagnosis->evidence;
     bool is_taken = false;
     LIST_EACH(process, evidence->machine->processes) {
-        bool is_other = gpu_live_holder(row->gpu, process->pid) &&
-                        !gpu_live_holder(row->gpu, process->pid)->command[0];
-        if (!is_other && process_holds(evidence, process, row->gpu))
+        const struct holder *listing = gpu_live_holder(row->gpu, process->pid);
+        bool is_another_with_its_pid = listing && !listing->command[0];
+        if (!is_another_with_its_pid && process_holds(evidence, process, row->gpu))
             add_process_row(diagnosis, row, process);
     }
     HOLDER_EACH(holder, row->gpu) {
@@ -153,7 +151,7 @@ void list_gpus(struct diagnosis *diagnosis)
         row->gpu = gpu;
         row->cuda_index = gpu_cuda_index(evidence, gpu);
         row->is_in_use = list_holders(diagnosis, row) || gpu_unowned_mib(gpu) > 0 ||
-                         (gpu_get(gpu, GPU_LOAD) >= BUSY_PERCENT && !gpu_load_may_stick(gpu));
+                         (gpu_get(gpu, GPU_LOAD) >= GPU_BUSY_PERCENT && !gpu_load_may_stick(gpu));
         row->state = state_of(diagnosis, row);
         LIST_EACH(waiter, evidence->machine->waiters)
             if (strcmp(waiter->gpu_uuid, gpu->id.uuid) == 0)

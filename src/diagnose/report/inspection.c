@@ -1,6 +1,6 @@
 /* The report of `gpuwhy inspect`: each job's state, and where its time and its memory go. */
 #include "base/format.h"
-#include "base/sudo.h"
+
 #include "diagnose/classify/time_use.h"
 #include "diagnose/report/report_parts.h"
 #include "diagnose/report/reports.h"
@@ -18,9 +18,8 @@ static const char *place_of(struct arena *arena, struct hot_line line)
 
 static int compare_shares(const void *a, const void *b)
 {
-    double first = (*(struct time_row *const *)a)->share;
-    double second = (*(struct time_row *const *)b)->share;
-    return (first < second) - (first > second);
+    return compare_numbers((*(struct time_row *const *)b)->share,
+                           (*(struct time_row *const *)a)->share);
 }
 
 static void add_times(struct job_row *row, const struct process_profile *lead, struct arena *arena)
@@ -186,10 +185,8 @@ static void note_missing_stacks(struct diagnosis *diagnosis, const struct inspec
             diagnosis, what,
             arena_printf(arena, "%s. A job that gpuwhy run starts needs no py-spy and no root",
                          job->py_spy_error),
-            sudo_expand_path(
-                arena,
-                arena_printf(arena, "sudo gpuwhy inspect --py-spy \"$(command -v py-spy)\" %d",
-                             job->pid)));
+            arena_printf(arena, "sudo gpuwhy inspect --py-spy \"$(command -v py-spy)\" %d",
+                         job->pid));
     if (job->stack_source == STACKS_FROM_PY_SPY)
         note_unchecked(diagnosis, arena_printf(arena, "the pace of %d, and its tensors", job->pid),
                        "gpuwhy run did not start it", NULL);
@@ -217,9 +214,8 @@ void summarize_inspection(struct diagnosis *diagnosis)
                             .place = place_of(arena, hottest_line(profile->lead, ALL_USES)),
                             .span_s = profile->span_s,
                             .steps_per_s = profile->steps_per_s > 0 ? profile->steps_per_s : NAN,
-                            .gpu_load = bucket_mean(loads)};
-    LIST_EACH(process, profile->processes)
-        row->used_cores += process->run_s / profile->cpu.measured_s;
+                            .gpu_load = bucket_mean(loads),
+                            .used_cores = profile_used_cores(profile)};
     row->headline = headline_of(row, seen, arena);
     add_times(row, profile->lead, arena);
     add_flames(row, profile, arena);

@@ -98,7 +98,7 @@ struct bucket span_before_incident(const struct diagnosis *diagnosis, const stru
                                    double span_s);
 
 /* stress/ */
-void judge_probe(struct diagnosis *diagnosis);
+void judge_deep_check(struct diagnosis *diagnosis);
 void judge_stress(struct diagnosis *diagnosis);
 void annotate_stress(struct diagnosis *diagnosis);
 

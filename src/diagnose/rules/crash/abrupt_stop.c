@@ -130,16 +130,13 @@ static void name_runs(struct diagnosis *diagnosis)
         const char *noun = run->gpus.count > 1 ? "GPUs " : "GPU ";
         LIST_EACH(gpu, run->gpus)
             gpus = join(diagnosis->arena, gpus, ", ", "%s%d", gpus ? "" : noun, gpu->index);
-        const char *output = arena_copy(diagnosis->arena, str_trim(str_of(run->output)));
-        const char *newline = strrchr(output, '\n');
-
         struct symptom *annotation = annotation_add(diagnosis, SIG_RUN_WAS_CUT_OFF);
         symptom_set(annotation, "job", run->label);
         symptom_set_duration(annotation, "span",
                              fmax(seen_s, history->focus.uptime_s) - run->started.uptime_s);
         symptom_set(annotation, "gpu_set", gpus);
         symptom_set(annotation, "progress", run->progress);
-        symptom_set(annotation, "last_words", newline ? newline + 1 : output);
+        symptom_set(annotation, "last_words", run_last_line(run, diagnosis->arena));
     }
 }
 

@@ -4,8 +4,6 @@
 #include "diagnose/rules/rules.h"
 #include "model/gpu_memory.h"
 
-#define BUSY_PERCENT 50
-
 /* A job that has only just started holds little more than its context and NCCL's buffers. */
 #define STARTING_JOB_MIB 2048
 
@@ -56,7 +54,7 @@ static void judge_unowned_use(struct diagnosis *diagnosis, const struct gpu *gpu
     double used_mib = gpu_get(gpu, GPU_MEMORY_USED);
     double unowned_mib = gpu_unowned_mib(gpu);
     double steady_load = gpu_span(gpu, GPU_LOAD, gpu->clock_s - LOAD_LAG_S, gpu->clock_s).min;
-    bool is_loaded = steady_load >= BUSY_PERCENT && !gpu_load_may_stick(gpu);
+    bool is_loaded = steady_load >= GPU_BUSY_PERCENT && !gpu_load_may_stick(gpu);
     bool is_virtual = gpu_get(gpu, GPU_VIRTUAL) == 1 || strstr(gpu->name, "GRID") ||
                       (str_ends(str_of(gpu->name), "Q") && !strstr(gpu->name, "Max-Q"));
     if (gpu_get(gpu, GPU_MIG) == 1 || is_virtual)
@@ -118,7 +116,7 @@ static void judge_openers(struct diagnosis *diagnosis)
     const struct fact *opener = evidence_fact(evidence, FACT_DEVICE_OPENER);
     bool is_denied = false;
     LIST_EACH(gpu, evidence->gpus) {
-        if (has_computing_holder(gpu) || gpu_get(gpu, GPU_LOAD) >= BUSY_PERCENT)
+        if (has_computing_holder(gpu) || gpu_get(gpu, GPU_LOAD) >= GPU_BUSY_PERCENT)
             return;
         is_denied |= gpu->holder_list != HOLDERS_UNKNOWN;
     }

@@ -20,14 +20,14 @@ static bool has_to_wake(const struct evidence *evidence)
 }
 
 static struct symptom *report(struct diagnosis *diagnosis, enum signature_id id,
-                              const struct driver_status *answer, const struct gpu *gpu)
+                              const struct driver_status *status, const struct gpu *gpu)
 {
     struct symptom *symptom = symptom_add(diagnosis, id, &LOG_TIME_LIVE);
     if (gpu)
         symptom->event.gpu = gpu->id;
-    symptom_set(symptom, "call", answer->call);
-    symptom_set(symptom, "error", answer->error);
-    symptom_printf(symptom, "took", "%.1f s", answer->took_s);
+    symptom_set(symptom, "call", status->call);
+    symptom_set(symptom, "error", status->error);
+    symptom_printf(symptom, "took", "%.1f s", status->took_s);
     if (has_to_wake(diagnosis->evidence))
         symptom_set(symptom, "waking", "persistence mode is off");
     return symptom;
@@ -48,38 +48,38 @@ static enum signature_id why_not_loaded(const struct evidence *evidence)
                                                      : SIG_MODULE_NOT_LOADED;
 }
 
-static void judge_driver_error(struct diagnosis *diagnosis, const struct driver_status *answer,
+static void judge_driver_error(struct diagnosis *diagnosis, const struct driver_status *status,
                                const struct gpu *gpu)
 {
     const struct evidence *evidence = diagnosis->evidence;
     bool is_confined = evidence->machine->hides_gpus;
     if (evidence->machine->vendor == VENDOR_AMD && !gpu) /* see rocm_setup.c */
         return;
-    switch (answer->kind == DRIVER_NO_LIBRARY ? DRIVER_ERROR_NOT_LOADED : answer->driver_error) {
+    switch (status->kind == DRIVER_NO_LIBRARY ? DRIVER_ERROR_NOT_LOADED : status->driver_error) {
     case DRIVER_ERROR_NOT_LOADED:
         if (LIST_ANY(known, evidence->gpus, is_left_to_driver(evidence, known)))
-            report(diagnosis, why_not_loaded(evidence), answer, NULL);
+            report(diagnosis, why_not_loaded(evidence), status, NULL);
         break;
     case DRIVER_ERROR_VERSION_MISMATCH:
-        report(diagnosis, SIG_QUERY_VERSION_MISMATCH, answer, NULL);
+        report(diagnosis, SIG_QUERY_VERSION_MISMATCH, status, NULL);
         break;
     case DRIVER_ERROR_NO_PERMISSION:
         if (!gpu || !is_confined)
-            report(diagnosis, is_confined ? SIG_GPUS_NOT_PASSED_IN : SIG_QUERY_DENIED, answer, gpu);
+            report(diagnosis, is_confined ? SIG_GPUS_NOT_PASSED_IN : SIG_QUERY_DENIED, status, gpu);
         break;
     case DRIVER_ERROR_NO_POWER:
-        report(diagnosis, SIG_QUERY_NO_POWER, answer, gpu);
+        report(diagnosis, SIG_QUERY_NO_POWER, status, gpu);
         break;
     case DRIVER_ERROR_NEEDS_RESET:
-        report(diagnosis, SIG_GPU_NEEDS_RESET, answer, gpu);
+        report(diagnosis, SIG_GPU_NEEDS_RESET, status, gpu);
         break;
     case DRIVER_ERROR_LOST:
     case DRIVER_ERROR_OTHER:
         if (gpu)
-            report(diagnosis, SIG_QUERY_GPU_LOST, answer, gpu);
+            report(diagnosis, SIG_QUERY_GPU_LOST, status, gpu);
         else
             report(diagnosis,
-                   evidence->machine->in_container ? SIG_GPUS_TAKEN_AWAY : SIG_QUERY_FAILED, answer,
+                   evidence->machine->in_container ? SIG_GPUS_TAKEN_AWAY : SIG_QUERY_FAILED, status,
                    NULL);
         break;
     }
@@ -87,19 +87,19 @@ static void judge_driver_error(struct diagnosis *diagnosis, const struct driver_
 
 /* WSL has no GPU on its bus, so only the library from Windows shows that there is one. That library
  * has no version in its name, and one from a Linux package does. */
-static void judge_wsl_error(struct diagnosis *diagnosis, const struct driver_status *answer)
+static void judge_wsl_error(struct diagnosis *diagnosis, const struct driver_status *status)
 {
     const struct evidence *evidence = diagnosis->evidence;
     bool is_for_linux = evidence_fact(evidence, FACT_LIBRARY_VERSION) != NULL;
-    if (!evidence->machine->has_wsl_library && (is_for_linux || answer->kind == DRIVER_NO_LIBRARY))
+    if (!evidence->machine->has_wsl_library && (is_for_linux || status->kind == DRIVER_NO_LIBRARY))
         note_unchecked_text(diagnosis, UNCHECKED_WSL_GPUS);
     else
-        report(diagnosis, is_for_linux ? SIG_WSL_LIBRARY_HIDDEN : SIG_WSL_GPU_UNREACHABLE, answer,
+        report(diagnosis, is_for_linux ? SIG_WSL_LIBRARY_HIDDEN : SIG_WSL_GPU_UNREACHABLE, status,
                NULL);
 }
 
 /* `gpu` is NULL for the status of the driver as a whole. */
-static void judge_status(struct diagnosis *diagnosis, const struct driver_status *answer,
+static void judge_status(struct diagnosis *diagnosis, const struct driver_status *status,
                          const struct gpu *gpu)
 {
     static const enum signature_id failures[] = {
@@ -108,13 +108,13 @@ static void judge_status(struct diagnosis *diagnosis, const struct driver_status
         [DRIVER_STILL_HUNG] = SIG_QUERY_STILL_HUNG,
         [DRIVER_CRASHED] = SIG_QUERY_CRASHED,
     };
-    bool has_failed = answer->kind == DRIVER_NO_LIBRARY || answer->kind == DRIVER_FAILED;
+    bool has_failed = status->kind == DRIVER_NO_LIBRARY || status->kind == DRIVER_FAILED;
     if (has_failed && !gpu && diagnosis->evidence->machine->in_wsl)
-        judge_wsl_error(diagnosis, answer);
+        judge_wsl_error(diagnosis, status);
     else if (has_failed)
-        judge_driver_error(diagnosis, answer, gpu);
-    else if (answer->kind >= DRIVER_SLOW)
-        report(diagnosis, failures[answer->kind], answer, gpu);
+        judge_driver_error(diagnosis, status, gpu);
+    else if (status->kind >= DRIVER_SLOW)
+        report(diagnosis, failures[status->kind], status, gpu);
 }
 
 static void judge_speed(struct diagnosis *diagnosis)

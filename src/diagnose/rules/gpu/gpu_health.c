@@ -13,7 +13,6 @@
 #define MANY_REPLAYS 1000
 #define MANY_LINK_ERRORS 100
 #define MORE_THAN_PROBING_MAKES 10
-#define BUSY_PERCENT 50
 /* This long after a boot, the Fabric Manager should have set up the links. */
 #define FABRIC_START_S 600.0
 
@@ -85,7 +84,7 @@ static bool judge_heat(struct diagnosis *diagnosis, const struct gpu *gpu)
     is_hot |= check(diagnosis, gpu, GPU_SLOWED_BY_HEAT_HW, 1, SIG_HEAT_EMERGENCY) ||
               check(diagnosis, gpu, GPU_HEAT_HW_TIME, SUSTAINED_US, SIG_HEAT_IN_THE_PAST);
     bool is_cold_and_idle = gpu_peak(gpu, GPU_TEMPERATURE) < THROTTLE_CREDIBLE_C &&
-                            !(gpu_peak(gpu, GPU_LOAD) >= BUSY_PERCENT);
+                            !(gpu_peak(gpu, GPU_LOAD) >= GPU_BUSY_PERCENT);
     if (!is_cold_and_idle)
         is_hot |= check(diagnosis, gpu, GPU_SLOWED_BY_HEAT_SW, 1, SIG_HEAT_THROTTLING);
     return is_hot;
@@ -128,7 +127,7 @@ static void judge_link(struct diagnosis *diagnosis, const struct gpu *gpu)
 
     if (!gpu_uses_pcie(gpu))
         return;
-    bool is_busy = gpu_peak(gpu, GPU_LOAD) >= BUSY_PERCENT;
+    bool is_busy = gpu_peak(gpu, GPU_LOAD) >= GPU_BUSY_PERCENT;
     double width = gpu_get(gpu, GPU_LINK_WIDTH);
     double full_width = gpu_get(gpu, GPU_LINK_WIDTH_MAX);
     bool saves_power =

@@ -8,8 +8,7 @@ static double held_mib(const struct evidence *evidence, const struct gpu *gpu, i
 {
     double sum_mib = 0;
     HOLDER_EACH(holder, gpu) {
-        bool is_daemon =
-            strstr(holder->command, "nvidia-cuda-mps") || strstr(holder->command, "nv-hostengine");
+        bool is_daemon = holder_is_mps(holder) || strstr(holder->command, "nv-hostengine");
         if (holder->computes && !holder->is_dead && !is_daemon &&
             holder->memory_mib > FIGURE_MIN_CONTEXT_MIB &&
             (whole_job ? process_job(evidence->machine, holder->pid) : holder->pid) == pid)

@@ -170,7 +170,7 @@ static void blame_sample(struct diagnosis *diagnosis, struct symptom *lead)
     lead->remark = annotation_title(diagnosis, annotation);
 }
 
-static struct symptom *gravest_cuda_error(const struct diagnosis *diagnosis)
+static struct symptom *most_serious_cuda_error(const struct diagnosis *diagnosis)
 {
     struct symptom *found = NULL;
     LIST_EACH(symptom, diagnosis->symptoms)
@@ -196,7 +196,7 @@ void judge_failed_kernels(struct diagnosis *diagnosis)
     if (!error && probed && probed->unread)
         error = add_dump(diagnosis, probed);
     if (!error && probed)
-        error = gravest_cuda_error(diagnosis);
+        error = most_serious_cuda_error(diagnosis);
     if (!error)
         return;
     if (probed)

@@ -4,7 +4,7 @@
 static bool is_new_process(const struct job *job, const struct holder *holder)
 {
     return holder->computes && !holder->is_dead && holder->since_s > job->run->started.uptime_s &&
-           !job_owns(job, holder->pid) && !str_starts(str_of(holder->command), "nvidia-cuda-mps");
+           job_is_beside(job, holder);
 }
 
 /* The leak rule has then named the other process already. */
@@ -19,8 +19,7 @@ void judge_new_processes(struct diagnosis *diagnosis)
 {
     const struct job *job = diagnosis->evidence->job;
     LIST_EACH(gpu, diagnosis->evidence->gpus) {
-        if (!job->knows_pids || !run_uses(job->run, &gpu->id) ||
-            is_memory_being_taken(diagnosis, gpu))
+        if (!run_uses(job->run, &gpu->id) || is_memory_being_taken(diagnosis, gpu))
             continue;
         HOLDER_EACH(holder, gpu) {
             if (!is_new_process(job, holder))

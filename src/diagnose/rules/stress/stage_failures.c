@@ -99,7 +99,7 @@ static void list_cuda_order(struct diagnosis *diagnosis)
         rule_out(diagnosis, "confusion about CUDA's GPU order", "%s", order);
 }
 
-void judge_probe(struct diagnosis *diagnosis)
+void judge_deep_check(struct diagnosis *diagnosis)
 {
     LIST_EACH(stage, diagnosis->evidence->results.stages) {
         if (stage->load.kind != STAGE_PROBE)
