@@ -167,8 +167,8 @@ static void take_slowdown(struct slowdown *slow, struct run_slowdown_entry store
                               stored.is_estimate,
                               stored.lost_share,
                               stored.gain,
-                              stored.setting,
-                              stored.wanted,
+                              .setting = stored.setting,
+                              .wanted = stored.wanted,
                               .gpu = GPU_ID_UNKNOWN};
     STR_COPY(slow->place, stored.place);
     STR_COPY(slow->function, stored.function);

@@ -14,7 +14,8 @@ struct pace {
     double start_up_s, compiling_s, training_s, evaluation_s, checkpoint_s;
 };
 
-/* These are stored, so add new ones only at the end. `setting` and `wanted` are as noted. */
+/* These are stored, so add new ones only at the end. Each notes the unit of `setting` and `wanted`,
+ * or the figures that it has instead. */
 enum slow_cause {
     SLOW_NONE,
     SLOW_UNKNOWN,
@@ -29,17 +30,17 @@ enum slow_cause {
     SLOW_SYNC,
     SLOW_COPIES,
     SLOW_NARROW_LINK,  /* lanes */
-    SLOW_TINY_KERNELS, /* operations in a step */
+    SLOW_TINY_KERNELS, /* `operations` in a step */
     SLOW_CPU_CODE,
-    SLOW_FLOAT32, /* the percent of the float32 units in use; the compute capability */
+    SLOW_FLOAT32, /* `float32_percent` of those units in use; `capability` */
     SLOW_COMPILING,
     SLOW_CHECKPOINTS, /* wanted: how many times less often */
     SLOW_LOGGING,     /* the same */
     SLOW_HEAT,        /* MHz */
     SLOW_POWER_LIMIT, /* W */
-    SLOW_NEIGHBOUR,   /* its pid */
-    SLOW_RANK,        /* its number */
-    SLOW_ON_CPU,      /* 1 if PyTorch was built for GPUs */
+    SLOW_NEIGHBOUR,   /* `neighbour_pid` */
+    SLOW_RANK,        /* `slow_rank` */
+    SLOW_ON_CPU,      /* `has_gpu_build`, of PyTorch */
     SLOW_CAUSE_COUNT,
 };
 
@@ -49,7 +50,15 @@ struct slowdown {
     bool is_estimate;  /* the share may be off by more than 5 points */
     double lost_share; /* of the time, from 0 to 1 */
     double gain;       /* the factor by which the cure may raise the speed */
-    double setting, wanted;
+    /* Two figures, whose meaning depends on the cause. */
+    union {
+        double setting;
+        double operations, float32_percent, neighbour_pid, slow_rank, has_gpu_build;
+    };
+    union {
+        double wanted;
+        double capability;
+    };
     char place[128], function[96]; /* in the user's code; or the neighbour's name */
 
     struct gpu_id gpu;

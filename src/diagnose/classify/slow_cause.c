@@ -47,7 +47,7 @@ static bool find_neighbour(struct slow_search *search)
     search->slow.is_estimate = !fills_its_turn;
     slow_blame(search, SLOW_NEIGHBOUR, lost, (struct hot_line){0});
     search->slow.gpu = gpu->gpu->id;
-    search->slow.setting = gpu->neighbour->pid;
+    search->slow.neighbour_pid = gpu->neighbour->pid;
     STR_COPY(search->slow.function, str_of(gpu->neighbour->command));
     return true;
 }
@@ -109,8 +109,8 @@ static bool find_float32(struct slow_search *search)
         return false;
     double in_products = fmin(gpu->float32_load / FIGURE_FLOAT32_LOAD_IN_PRODUCTS, gpu->load);
     search->slow.is_estimate = true;
-    search->slow.setting = 100 * gpu->float32_load;
-    search->slow.wanted = gpu_get(gpu->gpu, GPU_CAPABILITY);
+    search->slow.float32_percent = 100 * gpu->float32_load;
+    search->slow.capability = gpu_get(gpu->gpu, GPU_CAPABILITY);
     struct hot_line line = hottest_line(search->lead, USE_BIT(USE_MODEL));
     return slow_blame(search, SLOW_FLOAT32, in_products * (1 - 1.0 / FIGURE_TENSOR_CORE_GAIN),
                       line.frame.line ? line : hottest_line(search->lead, ALL_USES));
@@ -126,7 +126,7 @@ static bool find_cpu_training(struct slow_search *search)
         !(share / profile->steps_per_s >= MIN_CPU_STEP_S))
         return false;
     search->slow.is_estimate = true;
-    search->slow.setting = lead->facts.has_gpu_build;
+    search->slow.has_gpu_build = lead->facts.has_gpu_build;
     return slow_blame(search, SLOW_ON_CPU, share * (1 - 1.0 / FIGURE_GPU_GAIN),
                       hottest_line(lead, USE_BIT(USE_MODEL)));
 }

@@ -96,7 +96,7 @@ bool find_slow_rank(struct slow_search *search)
     double lost = profile_share(next, RANK_WAITS) - profile_share(slowest, RANK_WAITS);
     if (!next || next->rank == slowest->rank || lost < MIN_LOST_SHARE)
         return false;
-    search->slow.setting = slowest->rank;
+    search->slow.slow_rank = slowest->rank;
     return slow_blame(search, SLOW_RANK, lost, extra_line(slowest, next));
 }
 
@@ -321,7 +321,7 @@ bool find_slow_launches(struct slow_search *search)
     unsigned launching = COMPUTING | USE_BIT(USE_OTHER);
     if (search->idle < MIN_LAUNCH_IDLE || profile_share(lead, launching) < MIN_LAUNCH_IDLE)
         return false;
-    search->slow.setting = lead->facts.operations;
+    search->slow.operations = lead->facts.operations;
     struct hot_line line = hottest_line(lead, USE_BIT(USE_MODEL) | USE_BIT(USE_OTHER));
     return slow_blame(search, SLOW_TINY_KERNELS, search->idle, line);
 }

@@ -39,19 +39,42 @@ static void set_figure(struct symptom *symptom, const char *name, double figure)
                        figure < 10 ? round(10 * figure) / 10 : round(figure));
 }
 
+static void set_figures_of_cause(struct symptom *symptom, const struct slowdown *slow)
+{
+    switch (slow->cause) {
+    case SLOW_TINY_KERNELS:
+        set_figure(symptom, "operations", slow->operations);
+        break;
+    case SLOW_FLOAT32:
+        set_figure(symptom, "units_busy", slow->float32_percent);
+        symptom_set(symptom, "is_from_ampere",
+                    slow->capability >= FIRST_BFLOAT16_CAPABILITY ? "yes" : NULL);
+        break;
+    case SLOW_NEIGHBOUR:
+        set_figure(symptom, "neighbour_pid", slow->neighbour_pid);
+        break;
+    case SLOW_RANK:
+        set_figure(symptom, "slow_rank", slow->slow_rank);
+        break;
+    case SLOW_ON_CPU:
+        symptom_set(symptom, "is_cpu_build", slow->has_gpu_build == 0 ? "yes" : NULL);
+        break;
+    default:
+        set_figure(symptom, "setting", slow->setting);
+        set_figure(symptom, "wanted", slow->wanted);
+        symptom_set(symptom, "is_zero", slow->setting == 0 ? "yes" : NULL);
+        symptom_set(symptom, "is_one", slow->setting == 1 ? "yes" : NULL);
+    }
+}
+
 static void set_figures(struct symptom *symptom, const struct slowdown *slow)
 {
     symptom_printf(symptom, "lost", "%s%.0f%%", slow->is_estimate ? "about " : "",
                    100 * slow->lost_share);
     set_figure(symptom, "gain", slow->gain >= MIN_GAIN ? slow->gain : NAN);
-    set_figure(symptom, "setting", slow->setting);
-    set_figure(symptom, "wanted", slow->wanted);
     set_figure(symptom, "used_cores", slow->used_cores);
     set_figure(symptom, "cores", slow->cores);
-    symptom_set(symptom, "is_zero", slow->setting == 0 ? "yes" : NULL);
-    symptom_set(symptom, "is_one", slow->setting == 1 ? "yes" : NULL);
-    symptom_set(symptom, "is_from_ampere",
-                slow->wanted >= FIRST_BFLOAT16_CAPABILITY ? "yes" : NULL);
+    set_figures_of_cause(symptom, slow);
 }
 
 static void annotate_window(struct diagnosis *diagnosis, const struct slowdown *slow)
