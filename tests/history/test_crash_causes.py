@@ -99,3 +99,13 @@ def test_a_healthy_month_raises_nothing_and_is_kept(simulate_recorded):
     assert (
         machine.box / "summaries"
     ).stat().st_size < 23 * 2**20, "a personal box would hold it too"
+
+
+@pytest.mark.parametrize(("watts", "was_idle"), [(100, False), (30, True)])
+def test_gpus_that_work_below_half_their_limit_were_not_idle(simulate_recorded, watts, was_idle):
+    machine = simulate_recorded("four-2080ti", has_wtmp=True)
+    machine.fake_recording([*machine.load(range(4), watts), "pass 400 0"])
+    machine.reboot()
+    report = machine.explain()
+    assert ("the GPUs were idle" in quoted(report["findings"][0])) == was_idle
+    assert ("a spike of GPU load" in whys(report)) == was_idle

@@ -57,6 +57,20 @@ static void show_last_seconds(struct diagnosis *diagnosis, const struct series *
     symptom_set(annotation_add(diagnosis, SIG_LAST_SECONDS), "peaks", peaks);
 }
 
+/* Many jobs draw far less than a GPU's limit. A desktop shows a high load too, but draws little. */
+static bool was_loaded(const struct diagnosis *diagnosis, const struct gpu *gpu)
+{
+    double limit_w = gpu_get(gpu, GPU_POWER_LIMIT);
+    double loaded_w = limit_w > 0 ? LOADED_SHARE * limit_w : LOADED_W;
+    double peak_w =
+        fmax(span_before_incident(diagnosis, gpu->readings[GPU_POWER].series, LAST_S).max,
+             span_before_incident(diagnosis, gpu->readings[GPU_POWER_SAMPLE].series, LAST_S).max);
+    double load = span_before_incident(diagnosis, gpu->readings[GPU_LOAD].series, LAST_S).max;
+    if (gpu_shares_ram(gpu) && !(limit_w > 0)) /* it never uses as much as LOADED_W */
+        return load >= GPU_BUSY_PERCENT;
+    return peak_w >= loaded_w || (load >= GPU_BUSY_PERCENT && !(peak_w < loaded_w / 2));
+}
+
 static void annotate_draw(struct diagnosis *diagnosis, const struct power_budget *budget,
                           struct bucket last)
 {
@@ -65,16 +79,8 @@ static void annotate_draw(struct diagnosis *diagnosis, const struct power_budget
     double largest_w = 0;
     double busy = 0;
     LIST_EACH(gpu, diagnosis->evidence->gpus) {
-        double limit_w = gpu_get(gpu, GPU_POWER_LIMIT);
-        double peak_w = fmax(
-            span_before_incident(diagnosis, gpu->readings[GPU_POWER].series, LAST_S).max,
-            span_before_incident(diagnosis, gpu->readings[GPU_POWER_SAMPLE].series, LAST_S).max);
-        double load = span_before_incident(diagnosis, gpu->readings[GPU_LOAD].series, LAST_S).max;
-        if (gpu_shares_ram(gpu) && !(limit_w > 0)) /* it never uses as much as LOADED_W */
-            busy += load >= 100 * LOADED_SHARE;
-        else
-            busy += peak_w >= (limit_w > 0 ? LOADED_SHARE * limit_w : LOADED_W);
-        largest_w = fmax(largest_w, limit_w);
+        busy += was_loaded(diagnosis, gpu);
+        largest_w = fmax(largest_w, gpu_get(gpu, GPU_POWER_LIMIT));
     }
 
     bool is_tight = last.max + budget->rest_w > TIGHT_SHARE * machine->readings[HOST_SUPPLY];
