@@ -92,6 +92,7 @@ def test_a_lost_gpu_hides_no_other(simulate):
     assert [gpu["index"] for gpu in finding["gpus"]] == [1]
     assert "2 h ago" in [item["time"] for item in finding["evidence"]]
     assert states(report) == ["free", "sick", "free"]
+    assert "heat" not in str(report["ruled_out"])
 
 
 def test_story_2_the_ghost_the_blocked_task_and_the_usable_gpu(simulate):

@@ -1,4 +1,5 @@
 #include "diagnose/classify/gpu_activity.h"
+#include "diagnose/classify/gpu_limits.h"
 #include "diagnose/classify/idle_leftovers.h"
 #include "model/evidence.h"
 
@@ -53,9 +54,18 @@ TEST(a_data_worker_is_no_server_whatever_sockets_it_has_inherited)
     assert_int_equal(keep_reason_of_listener("python"), KEEP_LISTENS);
 }
 
+TEST(a_limit_of_zero_does_not_hide_the_other)
+{
+    struct gpu gpu = {0};
+    gpu_set(&gpu, GPU_TEMPERATURE_MAX, 0);
+    gpu_set(&gpu, GPU_TEMPERATURE_SLOWDOWN, 92);
+    assert_true(heat_limit_c(&gpu) == 92);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_limit_of_zero_does_not_hide_the_other),
         cmocka_unit_test(without_memory_load_only_a_low_draw_is_a_spin),
         cmocka_unit_test(a_data_worker_is_no_server_whatever_sockets_it_has_inherited),
         cmocka_unit_test(a_stored_id_from_a_newer_version_keeps_its_class),

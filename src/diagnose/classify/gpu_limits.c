@@ -5,20 +5,25 @@
 /* Some GPUs give 0, or a margin, in the place of a limit. */
 #define LOWEST_TRUE_LIMIT_C 50
 
+static double true_limit_c(const struct gpu *gpu, enum reading reading)
+{
+    return gpu_get(gpu, reading) > LOWEST_TRUE_LIMIT_C ? gpu_get(gpu, reading) : NAN;
+}
+
 /* From Ada on, GPUs report the degrees left to their limit rather than the limit. */
 double heat_limit_c(const struct gpu *gpu)
 {
     double limit_c =
-        fmin(gpu_get(gpu, GPU_TEMPERATURE_MAX), gpu_get(gpu, GPU_TEMPERATURE_SLOWDOWN));
-    if (limit_c > LOWEST_TRUE_LIMIT_C)
+        fmin(true_limit_c(gpu, GPU_TEMPERATURE_MAX), true_limit_c(gpu, GPU_TEMPERATURE_SLOWDOWN));
+    if (!isnan(limit_c))
         return limit_c;
     return gpu_get(gpu, GPU_TEMPERATURE) + gpu_get(gpu, GPU_TEMPERATURE_MARGIN);
 }
 
 double memory_heat_limit_c(const struct gpu *gpu)
 {
-    double limit_c = gpu_get(gpu, GPU_MEMORY_TEMPERATURE_MAX);
-    return limit_c > LOWEST_TRUE_LIMIT_C ? limit_c : FIGURE_HOT_GPU_MEMORY_C;
+    double limit_c = true_limit_c(gpu, GPU_MEMORY_TEMPERATURE_MAX);
+    return isnan(limit_c) ? FIGURE_HOT_GPU_MEMORY_C : limit_c;
 }
 
 double new_link_errors(const struct gpu *gpu)

@@ -247,13 +247,21 @@ void judge_gpu_health(struct diagnosis *diagnosis)
     }
 }
 
+static bool hides_its_temperature(const struct gpu *gpu)
+{
+    bool has_failed = gpu->status.kind > DRIVER_OK || gpu_get(gpu, GPU_LOST) == 1 ||
+                      gpu_get(gpu, GPU_FAILED_SENSORS) > 0;
+    return has_failed && !gpu->readings[GPU_TEMPERATURE].present;
+}
+
 void rule_out_gpu_heat(struct diagnosis *diagnosis)
 {
     const struct gpu *hottest = NULL;
     LIST_EACH(gpu, diagnosis->evidence->gpus)
         if (gpu_peak(gpu, GPU_TEMPERATURE) > (hottest ? gpu_peak(hottest, GPU_TEMPERATURE) : 0))
             hottest = gpu;
-    if (!hottest || diagnosis->has_hot_gpu)
+    if (!hottest || diagnosis->has_hot_gpu ||
+        LIST_ANY(gpu, diagnosis->evidence->gpus, hides_its_temperature(gpu)))
         return;
     const char *heat =
         diagnosis->evidence->machine ? "GPU heat, right now" : "heat while the readings were taken";
