@@ -75,7 +75,7 @@ def outcome(command: list[str], script: str, fault: str) -> str:
         Path(name, "train.py").write_text(PRELUDE + script)
         variables = {"FAULT": fault, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
         done = subprocess.run(
-            ["timeout", str(TIMEOUT_S), *command, "train.py"],
+            ["timeout", "--kill-after=40", str(TIMEOUT_S), *command, "train.py"],
             cwd=name,
             env=os.environ | variables,
             capture_output=True,
@@ -83,7 +83,7 @@ def outcome(command: list[str], script: str, fault: str) -> str:
         )
         steps = [int(step) for step in Path(name, "steps").read_text().split()]
     again = [str(step) for before, step in zip(steps, steps[1:]) if step <= before]
-    end = {0: "finished", 124: "timed out"}.get(done.returncode, "failed")
+    end = {0: "finished", 124: "timed out", -9: "timed out"}.get(done.returncode, "failed")
     lines = [line for line in done.stderr.splitlines() if line.startswith("gpuwhy: ")]
     summary = f"{end} at step {steps[-1]}; went on from steps: {', '.join(again) or 'none'}"
     return "\n      ".join([summary, *lines])

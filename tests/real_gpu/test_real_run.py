@@ -30,7 +30,7 @@ def run(tmp_path):
 
 
 FAULTS = {
-    "job-device-assert": "x[torch.tensor([9999], device='cuda')].sum().item()",
+    "job-device-assert": "x[0][torch.tensor([9999], device='cuda')].sum().item()",
     "job-illegal-access": """
         class Wild: __cuda_array_interface__ = {"shape": (1 << 36,), "typestr": "<f4", "data": (x.data_ptr(), False), "version": 2}
         torch.as_tensor(Wild(), device="cuda")[-4096:].fill_(1); torch.cuda.synchronize()

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 from support.harness import preloading, quoted, verdict, xid
-from support.jobs import leads, python, read_until, reports, run, running
+from support.jobs import leads, python, read_until, reports, run, running, torch_python
 from support.recorded_machine import wait_for
 
 pytestmark = pytest.mark.clock_speed(2)
@@ -142,6 +142,38 @@ def test_what_is_a_hang(machine, how):
     assert "job-hang" in leads(
         run(machine, *LEASED, *IMPATIENT, *python(machine, HUNG[how])).stderr
     )
+
+
+TRAINING = """
+import time
+weight = torch.ones(4, requires_grad=True)
+for _ in range(70): weight.sum().backward(); time.sleep(0.1)
+"""
+
+
+@pytest.mark.clock_speed(1)
+def test_a_silent_trainer_that_listens_is_no_server(machine):
+    job = torch_python(machine, METRICS + TRAINING + "time.sleep(60)")
+    assert "job-hang" in leads(run(machine, *LEASED, *IMPATIENT, *job).stderr)
+
+
+@pytest.mark.clock_speed(1)
+def test_a_job_may_serve_once_it_has_trained(machine):
+    done = run(machine, *LEASED, *IMPATIENT, *torch_python(machine, TRAINING + METRICS + "time.sleep(7)"))  # fmt: skip
+    assert (done.returncode, leads(done.stderr)) == (0, [])
+
+
+def test_the_work_of_the_hooks_thread_is_no_progress(machine):
+    source = """
+        import threading
+        def work():
+            with open("/proc/thread-self/comm", "w") as name: name.write("gpuwhy-0")
+            while True: sum(range(2_000_000)); time.sleep(0.01)
+        threading.Thread(target=work, daemon=True).start()
+        time.sleep(30)
+    """
+    done = run(machine, *LEASED, *IMPATIENT, "--no-hook", *python(machine, source))
+    assert leads(done.stderr) == ["job-hang"]
 
 
 def test_text_in_a_file_that_others_may_write_ends_no_job(machine):

@@ -11,6 +11,7 @@
 #include "model/job.h"
 #include "model/log_event.h"
 #include "os/helper.h"
+#include "run/job/stack_dump.h"
 #include "run/relay/output_copier.h"
 
 #define MAX_PROCESSES 8192
@@ -54,6 +55,25 @@ static double increase(double before, double now)
     return fmax(now, 0) - fmax(before, 0);
 }
 
+static double thread_cpu_s(const struct process *process, int thread)
+{
+    AUTO(buf_free) struct buf buf = {0};
+    struct str times = proc_read_thread_file(process, thread, "schedstat", &buf);
+    return str_number(str_split(&times, ' ')) / 1e9 * clock_speed();
+}
+
+/* The samples of a job that seems slow take several percent of a core, which would hide a hang. */
+static double new_hook_cpu_s(struct job_process *process, const struct job_process *earlier)
+{
+    process->hook_thread = earlier->hook_thread;
+    process->hook_cpu_s = thread_cpu_s(&process->base, process->hook_thread);
+    if (!isnan(process->hook_cpu_s))
+        return increase(earlier->hook_cpu_s, process->hook_cpu_s);
+    process->hook_thread = hook_find_thread(&process->base);
+    process->hook_cpu_s = thread_cpu_s(&process->base, process->hook_thread);
+    return 0;
+}
+
 static void compare_with_earlier(struct job_process *process, const struct job_process *earlier)
 {
     const struct process *now = &process->base, *before = &earlier->base;
@@ -63,7 +83,8 @@ static void compare_with_earlier(struct job_process *process, const struct job_p
     if (has_same_name && before->is_fork == now->is_fork)
         process->details = earlier->details;
     process->has_woken = earlier->has_woken || now->sleep_count > before->sleep_count;
-    process->new_cpu_s = increase(before->cpu_s, now->cpu_s);
+    process->listened_in_training = earlier->listened_in_training;
+    process->new_cpu_s = increase(before->cpu_s, now->cpu_s) - new_hook_cpu_s(process, earlier);
     process->stalled_cpu_s = earlier->stalled_cpu_s + process->new_cpu_s;
     process->new_disk_bytes = increase(before->disk_bytes, now->disk_bytes);
     process->new_written_bytes = increase(before->written_bytes, now->written_bytes);

@@ -18,9 +18,12 @@ struct job_process {
     struct process base; /* with the fields of proc_add_stat() and proc_add_io() */
     bool is_daemon;      /* a monitor, a daemon that others may share, or a descendant of one */
     double new_cpu_s, new_io_bytes, new_disk_bytes, new_written_bytes; /* since the last scan */
-    bool has_woken;         /* its main thread, since the caller last cleared this */
-    double stalled_cpu_s;   /* since the job's last progress; the caller clears it */
-    enum stack_place place; /* for the caller to set; it lasts until the next scan */
+    int hook_thread;           /* its CPU time is gpuwhy's, and so not part of `new_cpu_s` */
+    double hook_cpu_s;         /* that time, in total */
+    bool listened_in_training; /* for the caller to set */
+    bool has_woken;            /* its main thread, since the caller last cleared this */
+    double stalled_cpu_s;      /* since the job's last progress; the caller clears it */
+    enum stack_place place;    /* for the caller to set; it lasts until the next scan */
     struct job_process_details details;
 };
 

@@ -60,20 +60,35 @@ static int open_descriptor(const struct process *process, int number, int flags)
                : safe_open_target(proc_path(process, "fd/%d", number).text, flags, process->uid);
 }
 
-static int open_requests(const struct process *process, int mode)
+/* Returns the next thread that is named as a hook's, and the inode in its name; 0 at the end. */
+static int next_hook_thread(const struct process *process, DIR *threads, unsigned *inode)
 {
     AUTO(buf_free) struct buf buf = {0};
-    AUTO(close_dir) DIR *threads = proc_list_threads(process);
     for (int thread; (thread = proc_next_id(threads));) {
         struct str name = proc_read_thread_file(process, thread, "comm", &buf);
-        if (!str_starts(name, THREAD_NAME))
-            continue;
-        unsigned inode = (unsigned)str_hex(str_skip(name, strlen(THREAD_NAME)));
+        if (str_starts(name, THREAD_NAME)) {
+            *inode = (unsigned)str_hex(str_skip(name, strlen(THREAD_NAME)));
+            return thread;
+        }
+    }
+    return 0;
+}
+
+static int open_requests(const struct process *process, int mode)
+{
+    AUTO(close_dir) DIR *threads = proc_list_threads(process);
+    for (unsigned inode; next_hook_thread(process, threads, &inode);) {
         int fd = open_descriptor(process, find_pipe(process, inode), mode | O_NONBLOCK);
         if (fd >= 0)
             return fd;
     }
     return -1;
+}
+
+int hook_find_thread(const struct process *process)
+{
+    AUTO(close_dir) DIR *threads = proc_list_threads(process);
+    return next_hook_thread(process, threads, &(unsigned){0});
 }
 
 int hook_open(const struct process *process)

@@ -15,6 +15,8 @@ enum hook_request {
     REQUEST_OWNERS = 'O',
 };
 
+/* The id of the hook's thread, or 0. It changes each time that the process forks. */
+int hook_find_thread(const struct process *process);
 /* A non-blocking descriptor for requests, or -1. A write fails with EPIPE once the process has
  * forked, because its hook then makes a new pipe. The caller must ignore SIGPIPE. */
 int hook_open(const struct process *process);

@@ -150,6 +150,10 @@ static void check_progress(struct supervisor *supervisor, double now_s)
     struct hang_detector *hang = &supervisor->hang;
     uint64_t bytes = relay_shared_output_bytes(supervisor->shared);
     supervisor_scan(supervisor);
+    if (!hang->has_seen_training && supervisor->speed.profiler.tracker.source == STEPS_BACKWARD) {
+        hang->has_seen_training = true;
+        waiting_note_training(&supervisor->tree);
+    }
     bool has_proxy = check_for_proxy(supervisor);
     hang->activity = JOB_PROGRESSING;
     if (bytes == hang->checked_bytes)

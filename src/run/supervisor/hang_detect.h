@@ -21,7 +21,7 @@ struct hang_detector {
     uint64_t checked_bytes;       /* of the job's output */
     enum job_activity activity;
     struct stacks stacks;
-    bool has_reported_proxy, has_asked_ranks;
+    bool has_seen_training, has_reported_proxy, has_asked_ranks;
 };
 
 /* Call it every second. A hang is stored in the supervisor's run, where the rules find it. */

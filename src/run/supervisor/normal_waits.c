@@ -149,11 +149,18 @@ static bool stopped_during_training(const struct relay_shared *shared)
     return !shared->output_is_shared && (steps.epoch[0] || steps.step[0]) && !str_has(line, "100%");
 }
 
-/* A trainer may listen too, to serve metrics, but not in its main thread. */
+void waiting_note_training(struct process_tree *tree)
+{
+    LIST_EACH(process, tree->processes)
+        process->listened_in_training = listens(tree, process);
+}
+
+/* A trainer may listen too, to serve metrics or in some library, but not in its main thread. */
 static bool serves(const struct process_tree *tree, const struct job_process *process,
                    const struct relay_shared *shared)
 {
-    bool may_be_trainer = process->place == PLACE_OTHER && stopped_during_training(shared) &&
+    bool may_be_trainer = process->place == PLACE_OTHER &&
+                          (process->listened_in_training || stopped_during_training(shared)) &&
                           !waits_in(process, "ep_poll");
     return !may_be_trainer && listens(tree, process);
 }
