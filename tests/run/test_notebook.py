@@ -147,6 +147,7 @@ def test_only_an_xid_of_that_cell_counts(open_notebook):
 def test_variables_are_set_in_a_cell_and_not_on_a_command_line(open_notebook):
     verdict = open_notebook().run("raise RuntimeError('CUDA error: an illegal memory access was encountered')")  # fmt: skip
     assert 'import os; os.environ["CUDA_LAUNCH_BLOCKING"] = "1"' in verdict
+    assert "YOUR_" not in verdict
 
 
 def test_an_error_that_a_magic_printed_gets_one_verdict(open_notebook):

@@ -20,6 +20,13 @@ static bool was_taken(const struct evidence *evidence, const char *command)
     return false;
 }
 
+/* A notebook has none, and its running kernel cannot be put in the queue. */
+static bool starts_a_script(const char *command)
+{
+    static struct pattern script = {.source = "^gpuwhy run -n |YOUR_(?:SCRIPT|COMMAND)"};
+    return pattern_in(&script, str_or_empty(command));
+}
+
 static bool is_listed(const struct finding *finding, struct step_text step)
 {
     LIST_EACH(known, finding->steps)
@@ -102,8 +109,7 @@ static void adapt_commands(struct finding_builder *builder)
     LIST_EACH(step, builder->finding->steps) {
         if (readers & AUDIENCE_BIT(AUDIENCE_WSL))
             step->command = wsl_command(builder->arena, step->command);
-        /* A running kernel cannot be put in the queue. */
-        if (job && job->notebook && str_starts(str_or_empty(step->command), "gpuwhy run -n "))
+        if (job && job->notebook && starts_a_script(step->command))
             step->command = NULL;
         if (uses_powershell(readers))
             step->command = powershell_command(builder->arena, step->command);
