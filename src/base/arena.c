@@ -58,6 +58,21 @@ const char *arena_replace(struct arena *arena, struct str text, const char *from
     return arena_copy(arena, buf_str(&out));
 }
 
+const char *arena_replace_word(struct arena *arena, const char *text, const char *from,
+                               const char *to)
+{
+    AUTO(buf_free) struct buf out = {0};
+    size_t len = strlen(from);
+    ASSERT(len > 0);
+    for (const char *c = text; *c;) {
+        bool is_here =
+            (c == text || !is_alnum(c[-1])) && strncmp(c, from, len) == 0 && !is_alnum(c[len]);
+        buf_add(&out, is_here ? str_of(to) : (struct str){c, 1});
+        c += is_here ? len : 1;
+    }
+    return arena_copy(arena, buf_str(&out));
+}
+
 void arena_free(struct arena *arena)
 {
     while (arena->newest) {

@@ -15,6 +15,9 @@ const char *arena_copy(struct arena *arena, struct str text);
 const char *arena_printf(struct arena *arena, const char *format, ...) PRINTF_LIKE(2);
 /* Copies `text` with every `from` replaced by `to`. */
 const char *arena_replace(struct arena *arena, struct str text, const char *from, const char *to);
+/* The same, but only where no letter or digit is beside it. */
+const char *arena_replace_word(struct arena *arena, const char *text, const char *from,
+                               const char *to);
 void arena_free(struct arena *arena);
 
 #define ARENA_NEW(arena, type) ((type *)arena_alloc(arena, sizeof(type)))

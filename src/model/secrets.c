@@ -2,7 +2,9 @@
 
 #include "base/buf.h"
 
-#define MIN_SECRET_BYTES 6
+#define MIN_SECRET_BYTES 4
+/* A shorter one may be part of other words by chance, so it counts only as a word of its own. */
+#define LONG_SECRET_BYTES 6
 
 static const char *apply_rule(const struct mask_rule *rule, struct str text, struct arena *arena)
 {
@@ -46,7 +48,10 @@ void secrets_learn(struct secrets *secrets, char *const *words, struct arena *ar
         struct str name = str_split(&value, '=');
         if (!value.len && str_starts(name, "-") && words[1])
             value = str_of(words[1]);
-        if (value.len >= MIN_SECRET_BYTES && !str_starts(value, "/") &&
+        bool is_switch =
+            value.len < LONG_SECRET_BYTES &&
+            (str_starts(value, "-") || pattern_in(patterns[PATTERN_SWITCH_VALUE], value));
+        if (value.len >= MIN_SECRET_BYTES && !is_switch && !str_starts(value, "/") &&
             secrets_is_secret_name(name))
             LIST_APPEND(arena, &secrets->values, value.ptr);
     }
@@ -58,7 +63,10 @@ const char *secrets_mask(const struct secrets *secrets, struct str text, struct 
     AUTO(arena_free) struct arena scratch = {0};
     if (secrets)
         LIST_EACH(secret, secrets->values)
-            text = str_of(arena_replace(&scratch, text, secret, "TOKEN"));
+            text = str_of(
+                strlen(secret) < LONG_SECRET_BYTES
+                    ? arena_replace_word(&scratch, arena_copy(&scratch, text), secret, "TOKEN")
+                    : arena_replace(&scratch, text, secret, "TOKEN"));
     return mask_by_rules(secret_masks, text, arena);
 }
 
@@ -68,7 +76,9 @@ bool secrets_is_secret(const struct secrets *secrets, const char *context, struc
     if (!value.len || pattern_in(patterns[PATTERN_SWITCH_VALUE], value))
         return false;
     if (secrets_is_secret_name(name) ||
-        LIST_ANY(known, secrets->values, !str_starts(str_of(known), "--") && str_has(value, known)))
+        LIST_ANY(known, secrets->values,
+                 strlen(known) >= LONG_SECRET_BYTES && !str_starts(str_of(known), "--") &&
+                     str_has(value, known)))
         return true;
     if (pattern_in(patterns[PATTERN_PLAIN_LOCATION], value))
         return false;

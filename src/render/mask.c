@@ -85,28 +85,13 @@ static size_t name_len_at(const struct mask *mask, const char *text)
     return 0;
 }
 
-/* Only whole words are replaced, because an argument may be as short as one letter. */
-static const char *mask_private_text(struct mask *mask, const char *text,
-                                     const struct private_text *secret)
-{
-    AUTO(buf_free) struct buf out = {0};
-    size_t len = strlen(secret->text);
-    for (const char *c = text; *c;) {
-        bool is_here = (c == text || !is_alnum(c[-1])) && strncmp(c, secret->text, len) == 0 &&
-                       !is_alnum(c[len]);
-        buf_add(&out, is_here ? str_of(secret->masked) : (struct str){c, 1});
-        c += is_here ? len : 1;
-    }
-    return arena_copy(&mask->arena, buf_str(&out));
-}
-
 const char *mask_text(struct mask *mask, const char *text)
 {
     if (mask->is_off)
         return text;
     LIST_EACH(secret, mask->texts)
         if (strstr(text, secret->text))
-            text = mask_private_text(mask, text, secret);
+            text = arena_replace_word(&mask->arena, text, secret->text, secret->masked);
     text = sudo_hide_path(&mask->arena, text);
     text = secrets_mask(mask->secrets, str_of(text), &mask->arena);
     return mask_names(mask, mask_by_rules(identity_masks, str_of(text), &mask->arena));

@@ -1,11 +1,23 @@
 """A job's arguments may be passwords that nothing marks as such. They stay on the machine."""
 
+import re
+
 import pytest
 from support.jobs import python, run
 
 pytestmark = pytest.mark.clock_speed(4)
 
-ARGUMENTS = ("--login", "hunter2", "--db=swordfish", "--device", "cuda:0")
+ARGUMENTS = (
+    "--login",
+    "hunter2",
+    "--db=swordfish",
+    "--device",
+    "cuda:0",
+    "--phrase",
+    "marlin",
+    "--token",
+    "ab12",
+)
 NAN = "[print(f'step {n} loss: {0.5 if n < 3 else None}'.replace('None', 'nan')) for n in range(9)]"
 
 
@@ -15,6 +27,8 @@ NAN = "[print(f'step {n} loss: {0.5 if n < 3 else None}'.replace('None', 'nan'))
         ("raise ValueError(f'no user {sys.argv[2]} on cuda:0')", "no user VALUE on cuda:0"),
         ("import argparse; argparse.ArgumentParser().parse_args()", "--db=VALUE"),
         ("print('no user', sys.argv[2]); sys.exit(3)", "no user VALUE"),
+        ("int(sys.argv[7])", "base 10: 'VALUE'"),
+        ("raise ValueError(f'refused {sys.argv[9]} for tab123')", "refused TOKEN for tab123"),
         (NAN, "job-nan-loss"),
     ],
 )
@@ -27,7 +41,7 @@ def test_nothing_that_is_shared_has_them(machine, server, failure, kept):
         shared.append(machine.run("explain", "--run", record["id"], "--format", form).stdout)
     shared.append(machine.run("history", "--format", "html").stdout)
     assert kept in shared[0]
-    assert [text for text in shared if "hunter2" in text or "swordfish" in text] == []
+    assert [text for text in shared if re.search(r"hunter2|swordfish|marlin|\bab12\b", text)] == []
 
 
 def test_an_error_that_repeats_a_known_secret_is_masked_for_a_command_and_in_markdown(machine):

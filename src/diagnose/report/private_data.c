@@ -11,13 +11,24 @@ void report_add_private(struct report *report, const struct report *from)
         LIST_APPEND(&report->arena, &report->private_texts, text);
 }
 
-/* Masking an ordinary word on its own would also garble our sentences, so it needs its name. */
+/* `layout` takes the name and then the value. */
+static void add_private_text(struct report *report, const char *layout, struct str name,
+                             const char *value)
+{
+    struct arena *arena = &report->arena;
+    *LIST_NEW(arena, &report->private_texts) =
+        (struct private_text){arena_printf(arena, layout, STR_ARG(name), value),
+                              arena_printf(arena, layout, STR_ARG(name), "VALUE")};
+}
+
+/* Masking an ordinary word on its own would also garble our sentences, so it needs its name or
+ * quotes. */
 void report_add_private_arguments(struct report *report, const struct run *run)
 {
     static struct pattern named = {.source = "^(?<name>[-+]*[\\w.-]+)=(?=.)"};
     static struct pattern ordinary = {.source =
                                           "^(?:-|(?:.{0,5}|[A-Za-z]+|b?float\\d+|cuda:\\d+)$)"};
-    struct arena *arena = &report->arena;
+    static struct pattern word = {.source = "^(?!-|b?float\\d+$|cuda\\b|cpu$).{4}"};
     const char *before = NULL;
     SETUP_EACH(part, run->setup) {
         if (part.kind != PART_ARGUMENT)
@@ -31,13 +42,17 @@ void report_add_private_arguments(struct report *report, const struct run *run)
         before = part.value;
         if (is_public)
             continue;
-        if (!pattern_in(&ordinary, str_of(value)))
-            *LIST_NEW(arena, &report->private_texts) =
-                (struct private_text){arena_copy(arena, str_of(value)), "VALUE"};
-        else if (is_named)
-            *LIST_NEW(arena, &report->private_texts) =
-                (struct private_text){arena_copy(arena, str_of(part.value)),
-                                      arena_printf(arena, "%.*s=VALUE", STR_ARG(name))};
+        if (!pattern_in(&ordinary, str_of(value))) {
+            add_private_text(report, "%.*s%s", STR_EMPTY, value);
+            continue;
+        }
+        if (is_named)
+            add_private_text(report, "%.*s=%s", name, value);
+        if (!pattern_in(&word, str_of(value)))
+            continue;
+        add_private_text(report, "%.*s'%s'", STR_EMPTY, value);
+        if (!is_named && str_starts(name, "-"))
+            add_private_text(report, "%.*s %s", name, value);
     }
 }
 
