@@ -1,7 +1,6 @@
 #include "collect/gpu_probes.h"
 
 #include "base/clock.h"
-#include "collect/host/processes.h"
 #include "collect/host/stuck_helpers.h"
 #include "os/spawn.h"
 

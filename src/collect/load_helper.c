@@ -5,7 +5,6 @@
 #include "base/clock.h"
 #include "collect/common/gpu_backend.h"
 #include "collect/gpu_probes.h"
-#include "collect/host/processes.h"
 #include "collect/host/stuck_helpers.h"
 
 /* The place that stands for the driver as a whole. */

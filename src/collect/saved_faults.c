@@ -10,7 +10,6 @@
 #include "os/paths.h"
 #include "os/safe_fs.h"
 #include "os/sysroot.h"
-#include "os/this_host.h"
 
 #define WRONG_RESULTS_FILE "wrong-results" /* a line for each GPU: its UUID, and what happened */
 #define GPUS_FILE "gpus"                   /* a line for each: its address */

@@ -5,7 +5,6 @@
 #include "blackbox/load_history.h"
 #include "collect/common/collector.h"
 #include "collect/host/bmc.h"
-#include "collect/host/processes.h"
 #include "collect/host/stuck_helpers.h"
 #include "collect/host/watchdog.h"
 #include "diagnose/classify/boot_end.h"

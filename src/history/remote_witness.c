@@ -2,7 +2,6 @@
  * pings. witness/watched_host.c writes those entries. */
 #include "base/format.h"
 #include "base/utf8.h"
-#include "collect/host/kernel_log.h"
 #include "collect/host/kernel_messages.h"
 #include "history/history_internal.h"
 

@@ -5,7 +5,6 @@
 #include <unistd.h>
 #include <utmp.h>
 
-#include "base/clock.h"
 #include "base/pattern.h"
 #include "history/history_internal.h"
 #include "os/helper.h"

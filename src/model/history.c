@@ -34,7 +34,8 @@ const struct witness_names witness_names[WITNESS_COUNT] = {
     [WITNESS_PING] = {"ping", "the pings of a second machine"},
 };
 
-bool boot_has_witness(const struct boot *boot)
+/* Whether any witness has something about its end. */
+static bool boot_has_witness(const struct boot *boot)
 {
     ARRAY_EACH(report, boot->witnesses)
         if (report->kind || report->log)

@@ -192,8 +192,6 @@ double boot_last_seen_s(const struct boot *boot);
 bool boot_was_recorded_to_its_end(const struct boot *boot);
 /* Whether only the recording dates its end, and the next boot came too late to confirm that. */
 bool boot_end_is_uncertain(const struct boot *boot);
-/* Whether any witness has something about its end. */
-bool boot_has_witness(const struct boot *boot);
 /* The value of a setting, or NULL. */
 const char *boot_setting(const struct boot *boot, const char *name);
 /* Copies the name and value, and replaces an earlier value. */

@@ -12,8 +12,9 @@ struct process_profile *profile_process(const struct profile *profile, int pid)
     return LIST_FIND(process, profile->processes, process->pid == pid);
 }
 
-struct sampled_stack *profile_find_stack(const struct process_profile *process, struct str frames,
-                                         bool is_evaluation)
+/* NULL if it is new. A stack may be there once for evaluation, and once for another use. */
+static struct sampled_stack *find_stack(const struct process_profile *process, struct str frames,
+                                        bool is_evaluation)
 {
     return LIST_FIND(stack, process->stacks,
                      (stack->use == USE_EVALUATION) == is_evaluation &&
@@ -25,8 +26,7 @@ void profile_add_stack(struct profile *profile, struct process_profile *process,
 {
     process->sampled_s += stack.seconds;
     process->use_s[stack.use] += stack.seconds;
-    struct sampled_stack *known =
-        profile_find_stack(process, stack.frames, stack.use == USE_EVALUATION);
+    struct sampled_stack *known = find_stack(process, stack.frames, stack.use == USE_EVALUATION);
     if (known) {
         known->seconds += stack.seconds;
     } else if (process->stacks.count < PROFILE_MAX_STACKS) {

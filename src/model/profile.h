@@ -99,9 +99,6 @@ struct profile {
 
 /* NULL if it has not been added. */
 struct process_profile *profile_process(const struct profile *profile, int pid);
-/* NULL if it is new. A stack may be there once for evaluation, and once for another use. */
-struct sampled_stack *profile_find_stack(const struct process_profile *process, struct str frames,
-                                         bool is_evaluation);
 /* Copies the frames, if the stack is new. */
 void profile_add_stack(struct profile *profile, struct process_profile *process,
                        struct sampled_stack stack);

@@ -5,7 +5,6 @@
 #include "notify/sender.h"
 #include "os/fd.h"
 #include "os/spawn.h"
-#include "os/sysroot.h"
 #include "os/this_host.h"
 
 bool finding_is_worth_notifying(const struct finding *finding)

@@ -1,7 +1,6 @@
 #include "os/cgroup.h"
 
 #include "base/util.h"
-#include "os/sysroot.h"
 
 void cgroup_walk(struct str membership, const char *controller, cgroup_walker *visit, void *context)
 {

@@ -7,7 +7,6 @@
 #include "collect/collect.h"
 #include "collect/reset_times.h"
 #include "collect/sampler/recorder_pause.h"
-#include "collect/saved_faults.h"
 #include "os/sysroot.h"
 #include "os/this_host.h"
 

@@ -4,7 +4,6 @@
 #include "base/format.h"
 #include "base/rate_limit.h"
 #include "blackbox/heartbeat.h"
-#include "collect/host/kernel_log.h"
 #include "collect/host/kernel_messages.h"
 #include "os/this_host.h"
 #include "witness/host_store.h"

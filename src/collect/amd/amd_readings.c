@@ -2,7 +2,6 @@
  * second, and amdgpu_gpu_recover resets the GPU. */
 #include "base/clock.h"
 #include "collect/amd/amd_gpu.h"
-#include "os/helper_child.h"
 
 #define PER_MILLI 1e-3
 #define PER_MICRO 1e-6

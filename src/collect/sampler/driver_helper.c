@@ -5,7 +5,6 @@
 #include "base/clock.h"
 #include "collect/backends/backend_table.h"
 #include "collect/host/lease_sockets.h"
-#include "os/helper.h"
 #include "os/helper_child.h"
 #include "os/own_memory.h"
 

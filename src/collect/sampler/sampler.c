@@ -5,7 +5,6 @@
 #include "base/clock.h"
 #include "collect/host/pci_bus.h"
 #include "collect/host/platform.h"
-#include "collect/host/processes.h"
 #include "collect/host/stuck_helpers.h"
 #include "collect/sampler/sampler_internal.h"
 #include "os/sysroot.h"

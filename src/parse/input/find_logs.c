@@ -67,7 +67,6 @@ static int add_file(struct log_list *list, const FTSENT *entry, uint64_t bytes, 
     struct arena *arena = &list->arena;
     *LIST_NEW(arena, &list->files) =
         (struct log_file){.path = arena_copy(arena, str_of(entry->fts_path)),
-                          .bytes = bytes,
                           .problem = problem ? arena_copy(arena, str_of(problem)) : NULL};
     list->total_bytes += bytes;
     return FTS_SKIP;

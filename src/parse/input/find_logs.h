@@ -9,7 +9,6 @@
 
 struct log_file {
     const char *path;
-    uint64_t bytes;
     const char *problem; /* why it cannot be read, or NULL */
 };
 

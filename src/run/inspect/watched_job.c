@@ -3,7 +3,6 @@
 #include "collect/host/platform.h"
 #include "diagnose/classify/slow_cause.h"
 #include "diagnose/classify/stack_waits.h"
-#include "diagnose/classify/time_use.h"
 #include "diagnose/diagnose.h"
 #include "run/job/job_activity.h"
 #include "run/job/source_line.h"

@@ -11,7 +11,6 @@
 
 #include "base/clock.h"
 #include "os/fd.h"
-#include "os/helper.h"
 #include "run/relay/output_file.h"
 
 #define CHUNK_BYTES (64 * KIB)

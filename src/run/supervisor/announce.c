@@ -1,7 +1,6 @@
 /* Tells an absent user about the run, through --notify and --on-end. */
 #include "base/clock.h"
 #include "diagnose/diagnose.h"
-#include "os/this_host.h"
 #include "run/relay/relay.h"
 #include "run/supervisor/supervisor_internal.h"
 

@@ -6,7 +6,6 @@
 #include "os/sysroot.h"
 #include "recorder/sampling_loop.h"
 #include "run/supervisor/disk_watch.h"
-#include "run/supervisor/run_saver.h"
 #include "run/supervisor/supervisor_internal.h"
 
 #define SAVE_EVERY_S 3.0
