@@ -8,7 +8,7 @@ PYTHON ?= /usr/bin/python3
 # Whether `make dist` also builds for Arm. An Arm machine builds only its own packages.
 CROSS ?= $(if $(filter x86_64,$(shell uname -m)),yes)
 
-.PHONY: all run with-tests test test-qemu test-systemd test-cluster test-dist test-arm test-gpu test-all lint portable portable-arm dist fuzz bench docs kernels clean
+.PHONY: all run with-tests with-sanitizers with-fuzzers test test-sanitized test-qemu test-systemd test-cluster test-dist test-arm test-gpu test-all lint portable portable-arm dist fuzz bench docs kernels clean
 
 all:
 	@tools/setup.sh --check build
@@ -35,6 +35,18 @@ test:
 	@# Compiles the tests once, so that not every worker has to. The run below reports any error.
 	@PYTHONDONTWRITEBYTECODE= $(PYTHON) -m pytest --collect-only tests >/dev/null || true
 	GPUWHY_BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest -q -n $(TEST_WORKERS) --dist loadgroup $(PYTEST_FLAGS) tests
+
+# The sanitizers' reports need only line numbers.
+with-sanitizers:
+	@$(MAKE) --no-print-directory with-tests BUILD=build-sanitized \
+	    MESON_FLAGS='-Dtests=true -Db_sanitize=address,undefined -Doptimization=1 -Ddebug=false -Dc_args=-g1'
+
+test-sanitized: export ASAN_OPTIONS = abort_on_error=1
+test-sanitized: export UBSAN_OPTIONS = halt_on_error=1:abort_on_error=1:print_stacktrace=1
+test-sanitized:
+	@tools/setup.sh build test
+	@$(MAKE) --no-print-directory with-sanitizers
+	$(MAKE) test BUILD=build-sanitized TEST_WORKERS=4 PYTEST_FLAGS='-m "not long" $(PYTEST_FLAGS)'
 
 # Real power cuts and crashes. From 100 cuts on, the bound on what a cut loses is asserted too.
 GPUWHY_CUTS ?= 3
@@ -79,6 +91,7 @@ test-gpu: all
 # One after another, since the cuts are timed.
 test-all:
 	$(MAKE) test
+	$(MAKE) test-sanitized
 	$(MAKE) test-dist
 	$(if $(CROSS),$(MAKE) test-arm)
 	$(MAKE) test-cluster
@@ -103,11 +116,18 @@ dist: portable $(if $(CROSS),portable-arm)
 	$(PYTHON) packaging/dist.py build-portable dist
 	$(if $(CROSS),$(PYTHON) packaging/dist.py build-arm dist/aarch64 build-portable)
 
-# Each target for FUZZ_SECONDS.
-FUZZ_SECONDS ?= 60
-fuzz:
+FUZZERS = $(patsubst tests/fuzz/%.c,tests/%,$(wildcard tests/fuzz/fuzz_*.c))
+with-fuzzers:
 	@tools/setup.sh build fuzz
-	tools/fuzz.sh $(FUZZ_SECONDS)
+	@test -f build-fuzz/build.ninja || CC=clang meson setup build-fuzz -Dfuzz=true -Db_lundef=false \
+	    -Doptimization=1 -Ddebug=false -Db_sanitize=address,undefined \
+	    -Dc_args='-fno-sanitize-recover=all -gline-tables-only'
+	@ninja -C build-fuzz $(FUZZERS)
+
+# Each parser for FUZZ_SECONDS, or only those in FUZZ_PARSERS.
+FUZZ_SECONDS ?= 60
+fuzz: with-fuzzers
+	tools/fuzz.sh $(FUZZ_SECONDS) $(FUZZ_PARSERS)
 
 bench:
 	@tools/setup.sh build test bench

@@ -16,6 +16,10 @@ if is_foreign(GPUWHY):
     subprocess.Popen = EmulatingPopen
 
 
+def pytest_addoption(parser):
+    parser.addoption("--every", type=int, default=1, metavar="N", help="run only every Nth test")
+
+
 def pytest_configure():
     """Under nohup or `&` some signals are ignored, which jobs would inherit. A handler is not."""
     for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
@@ -23,7 +27,7 @@ def pytest_configure():
             signal.signal(number, lambda *_: None)
 
 
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """Long tests start first, so that no worker is left with one at the end. Tests that wait come
     next, while the CPU is still free enough for their fast clocks."""
 
@@ -31,7 +35,7 @@ def pytest_collection_modifyitems(items):
         names = {marker.name for marker in item.iter_markers()}
         return (not names & {"long", "xdist_group"}, "clock_speed" not in names)
 
-    items.sort(key=rank)
+    items[:] = sorted(items[:: config.getoption("every")], key=rank)
 
 
 def pytest_collection_finish():

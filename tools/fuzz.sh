@@ -1,17 +1,12 @@
 #!/bin/sh
 # Fuzzes each parser for some seconds, under ASan and UBSan. Finds stay in build-fuzz/.
+# `make fuzz` builds the fuzzers and runs this.
 # Usage: fuzz.sh SECONDS [PARSER...]
 set -eu
 seconds=$1
 shift
 out=build-fuzz
 [ $# -gt 0 ] || set -- kernel job table query csv versions decode document probes stacks cuda box checkpoint capture datagram
-
-[ -f $out/build.ninja ] || CC=clang meson setup $out -Dfuzz=true -Db_lundef=false -Doptimization=1 \
-    -Db_sanitize=address,undefined -Dc_args=-fno-sanitize-recover=all
-ninja -C $out tests/fuzz_explain tests/fuzz_decode tests/fuzz_document tests/fuzz_probes \
-    tests/fuzz_stacks tests/fuzz_cuda tests/fuzz_box tests/fuzz_checkpoint tests/fuzz_capture \
-    tests/fuzz_datagram
 
 # The literals that we know, as a dictionary for the fuzzer, which takes only ASCII.
 sed -n 's/^literal: "\{0,1\}\([^"\\]*\)"\{0,1\}$/"\1"/p' knowledge/messages/*/*.txt |
