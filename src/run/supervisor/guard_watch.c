@@ -87,6 +87,8 @@ void guard_watch_finish(struct supervisor *supervisor)
         return;
     __atomic_store_n(&guard->is_dismissed, true, __ATOMIC_RELAXED);
     wait_while(guard, GUARD_WATCHING, DISMISS_TIMEOUT_S);
+    if (guard_phase(guard) > GUARD_WATCHING) /* the waits below may outlast the relay's timeout */
+        __atomic_store_n(&supervisor->shared->saw_saving, true, __ATOMIC_RELAXED);
     wait_while(guard, GUARD_SAVING, GUARD_GRACE_S);
     wait_while(guard, GUARD_STOPPING, GUARD_GRACE_S + GUARD_KILL_TIMEOUT_S);
     if (guard_phase(guard) > GUARD_WATCHING)
