@@ -60,8 +60,12 @@ def compare_with_dmon(build: Path, directory: str) -> None:
     shares = []
     for name, process in both.items():
         shares.append((cpu_s(process.pid) - before[name]) / WATCH_S)
-        rss_kib = sum(figure(entry / "status", "VmRSS") for entry in process_tree(process.pid))
-        print(f"{name:16} {shares[-1]:.3%} of a core, {rss_kib / 1024:.1f} MiB resident")
+        resident, private = (
+            sum(figure(entry / "status", key) for entry in process_tree(process.pid)) / 1024
+            for key in ("VmRSS", "RssAnon")
+        )
+        print(f"{name:16} {shares[-1]:.3%} of a core, {resident:.1f} MiB resident", end=", ")
+        print(f"{private:.1f} MiB of it private")
     print(f"CPU ratio {shares[0] / shares[1]:.2f}")
     for process in both.values():
         process.terminate()
