@@ -141,6 +141,58 @@ def test_deepspeed_needs_the_optimizer_of_every_rank(tmp_path):
     ]
 
 
+def with_rng(step, *names):
+    files = without(transformers_files(step), "rng_state_0.pth", "rng_state_1.pth")
+    return files | dict.fromkeys(names, torch_file(1))
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [
+        ([f"rng_state_{n}.pth" for n in range(4)], ["rng_state_0.pth", "rng_state_1.pth"], 2),
+        (["rng_state_0.pth", "rng_state_1.pth"], ["rng_state.pth"], 2),
+        (["rng_state.pth"], ["rng_state_0.pth", "rng_state_1.pth"], 2),
+        (["random_states_0.pkl", "random_states_1.pkl"], ["random_states_0.pkl"], 2),
+        (["random_states_0.pkl"], ["random_states_0.pkl", "random_states_2.pkl"], "torn: random_states_1.pkl is missing"),
+        (["rng_state.pth"], [], "torn: rng_state.pth is missing"),
+    ],
+)  # fmt: skip
+def test_a_job_may_resume_with_another_number_of_ranks(tmp_path, before, after, expected):
+    write_at(100, tmp_path / "checkpoint-1", with_rng(1, *before))
+    write_at(200, tmp_path / "checkpoint-2", with_rng(2, *after))
+    assert found(tmp_path) == [("checkpoint-2", expected), ("checkpoint-1", 1)]
+
+
+def test_deepspeed_may_resume_with_fewer_ranks(tmp_path):
+    write_at(100, tmp_path, deepspeed_files(1, ranks=4))
+    write_at(200, tmp_path, deepspeed_files(2))
+    assert found(tmp_path) == [(".", 2), ("global_step1", 1)]
+
+
+MIB = 1 << 20
+DAMAGED = "torn: it has data that does not match its checksum"
+
+
+@pytest.mark.parametrize(
+    ("first", "later_mib", "as_hole", "expected"),
+    [(b"x", 0, False, DAMAGED), (b"x", 128, True, DAMAGED), (b"\0", 0, True, None)],
+)
+def test_lost_blocks_are_told_from_a_tensor_of_zeros(tmp_path, first, later_mib, as_hole, expected):
+    source, file = zipfile.ZipFile(io.BytesIO(torch_file(1))), io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr("archive/data.pkl", source.read("archive/data.pkl"))
+        archive.writestr("archive/data/0", first * (3 * MIB))
+        for n in range(later_mib):
+            archive.writestr(f"archive/data/{n + 1}", b"y" * MIB)
+    with open(tmp_path / "a.pt", "wb") as saved:
+        saved.write(file.getbuffer()[:MIB])
+        saved.write(b"" if as_hole else bytes(MIB))
+        saved.seek(2 * MIB)
+        saved.write(file.getbuffer()[2 * MIB :])
+    assert found(tmp_path) == [("a.pt", expected)]
+    (tmp_path / "a.pt").unlink()
+
+
 def zip_of(name):
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:
@@ -246,12 +298,15 @@ REAL_SAVES = """
 import os, torch, torch.distributed.checkpoint as dcp
 model = torch.nn.Linear(30, 30)
 state = {"model": model.state_dict(), "tied": model.weight[1], "global_step": 12}
-for name in ["plain", "protocol5", "old", "interrupted"]:
+for name in ["plain", "protocol5", "no-crc", "old", "interrupted"]:
     os.mkdir(name)
 torch.save(state, "plain/a.pt")
 torch.save(state, "protocol5/a.pt", pickle_protocol=5)
 torch.save(state, "old/a.pt", _use_new_zipfile_serialization=False)
 dcp.save(state, storage_writer=dcp.FileSystemWriter("sharded/step-12", thread_count=2))
+torch.serialization.set_crc32_options(False)
+torch.save(state, "no-crc/a.pt")
+torch.serialization.set_crc32_options(True)
 
 write_record = torch._C.PyTorchFileWriter.write_record
 def interrupt(self, name, *args):
@@ -270,6 +325,7 @@ except KeyboardInterrupt:
 def test_what_pytorch_really_writes(tmp_path):
     subprocess.run([NEW_PYTHON, "-c", REAL_SAVES], cwd=tmp_path, check=True)
     assert found(tmp_path / "plain") == found(tmp_path / "protocol5") == [("a.pt", 12)]
+    assert found(tmp_path / "no-crc") == [("a.pt", 12)]
     assert found(tmp_path / "sharded") == [("step-12", 12)]
     assert found(tmp_path / "interrupted") == [("a.pt", "torn: it lacks some of its tensors")]
     old = "unknown: it is in torch.save's old format, which is not checked"

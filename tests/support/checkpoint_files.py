@@ -66,12 +66,14 @@ def transformers_files(step):
     }
 
 
-def deepspeed_files(step):
+def deepspeed_files(step, ranks=2):
     tag = f"global_step{step}"
     return {
-        f"{tag}/mp_rank_00_model_states.pt": torch_file(global_steps=step, dp_world_size=2),
-        f"{tag}/bf16_zero_pp_rank_0_mp_rank_00_optim_states.pt": torch_file(),
-        f"{tag}/bf16_zero_pp_rank_1_mp_rank_00_optim_states.pt": torch_file(),
+        f"{tag}/mp_rank_00_model_states.pt": torch_file(global_steps=step, dp_world_size=ranks),
+        **{
+            f"{tag}/bf16_zero_pp_rank_{rank}_mp_rank_00_optim_states.pt": torch_file()
+            for rank in range(ranks)
+        },
         "latest": tag.encode(),
     }
 

@@ -14,6 +14,8 @@
 #define MAX_DEPTH 6
 #define MAX_ENTRIES 200000
 #define MAX_CHECKED 256
+/* Of tensors, to compare with their checksums. The newest checkpoints get it. */
+#define BUDGET_BYTES (512 * MIB)
 
 #define SKIPPED_NAMES ".*|site-packages|dist-packages|node_modules|__pycache__"
 #define LIKELY_NAMES "*checkpoint*|*ckpt*|out*|run*|*logs|save*|result*|exp*|model*"
@@ -27,6 +29,7 @@ struct candidate {
 struct search {
     LIST(struct candidate) candidates;
     size_t entries, checked;
+    uint64_t budget;
     bool is_partial;
     struct arena arena;
 };
@@ -110,10 +113,10 @@ static void find_candidates(struct search *search, struct str dir)
     fts_close(fts);
 }
 
-static void check_file(struct candidate *candidate, struct arena *arena)
+static void check_file(struct candidate *candidate, uint64_t *budget, struct arena *arena)
 {
     struct checkpoint *checkpoint = &candidate->checkpoint;
-    struct file_check file = check_tensor_file(checkpoint->path);
+    struct file_check file = check_tensor_file(checkpoint->path, budget);
     if (file.is_lightning && !file.has_lightning_optimizer) {
         file.state = CHECKPOINT_UNKNOWN;
         file.problem = "has only weights, and Lightning cannot resume from it";
@@ -139,9 +142,9 @@ static void check_candidate(struct search *search, struct candidate *candidate)
     candidate->is_checked = true;
     candidate->is_from_trainer = candidate->format != DIRECTORY_NONE;
     if (candidate->is_from_trainer)
-        check_directory(candidate->format, &candidate->checkpoint, &search->arena);
+        check_directory(candidate->format, &candidate->checkpoint, &search->budget, &search->arena);
     else
-        check_file(candidate, &search->arena);
+        check_file(candidate, &search->budget, &search->arena);
 }
 
 static bool is_ckpt_file(const struct candidate *candidate)
@@ -168,7 +171,7 @@ static void attribute_torn_files(struct search *search)
 
 struct checkpoint_list checkpoints_find(const char *dir, struct arena *arena)
 {
-    struct search search = {0};
+    struct search search = {.budget = BUDGET_BYTES};
     find_candidates(&search, str_of(dir));
     LIST_SORT(search.candidates, compare_newest_first);
 

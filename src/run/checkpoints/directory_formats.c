@@ -14,15 +14,20 @@
 #define INCOMPLETE_MARK "checkpoint-is-incomplete.txt"
 #define ACCELERATE_STATE "random_states_0.pkl"
 #define WEIGHTS "*model*.safetensors|*model*.bin"
-#define TRAINING_STATE "optimizer*|scheduler*|scaler.pt|rng_state*.pth|random_states_*.pkl"
+#define SHARED_STATE "optimizer*|scheduler*|scaler.pt"
+#define RNG_STATE "rng_state*.pth|random_states_*.pkl"
+#define TRAINING_STATE SHARED_STATE "|" RNG_STATE
 #define DEEPSPEED_STATE "*model_states.pt|*optim_states.pt"
-#define ZERO_SHARDS "*zero_pp_rank_*_optim_states.pt"
+#define ZERO_RANK "zero_pp_rank_"
+#define ZERO_SHARDS "*" ZERO_RANK "*_optim_states.pt"
 
 struct check {
     struct checkpoint *checkpoint;
     struct arena *arena; /* the caller's */
     struct arena scratch;
+    uint64_t *budget;
     bool has_weights;
+    double data_parallel_ranks; /* by DeepSpeed's own record, or NAN */
 };
 
 /* Keeps the first problem, but one that proves it torn replaces one that leaves it unknown. */
@@ -68,7 +73,7 @@ static void check_shard_index(struct check *check, const struct listing *dir, co
 
 static void check_tensors(struct check *check, const struct listing *dir, const char *name)
 {
-    struct file_check file = check_tensor_file(listing_path(dir, name));
+    struct file_check file = check_tensor_file(listing_path(dir, name), check->budget);
     /* A script may add files of its own, in any format. */
     if (file.state == CHECKPOINT_TORN ||
         name_matches(name, WEIGHTS "|" TRAINING_STATE "|" DEEPSPEED_STATE))
@@ -77,6 +82,7 @@ static void check_tensors(struct check *check, const struct listing *dir, const 
         check->checkpoint->step = file.step;
 
     if (!isnan(file.data_parallel_ranks) && name_matches(name, "*mp_rank_00_model_states.pt")) {
+        check->data_parallel_ranks = file.data_parallel_ranks;
         size_t shards = listing_count(dir, ZERO_SHARDS);
         if (shards && (double)shards < file.data_parallel_ranks)
             report(check, CHECKPOINT_TORN, dir, "*_optim_states.pt", "is missing for some ranks");
@@ -195,6 +201,12 @@ static struct listing read_parent(struct check *check, const struct listing *dir
     return listing_read(arena_copy(&check->scratch, parent), &check->scratch);
 }
 
+static bool is_of_former_rank(const struct check *check, const char *name)
+{
+    const char *rank = strstr(name, ZERO_RANK);
+    return rank && strtod(rank + strlen(ZERO_RANK), NULL) >= check->data_parallel_ranks;
+}
+
 /* Ranks write their own files, and the one that marks the end does not wait for them. The last
  * earlier checkpoint that has a file matching `mark` shows which to expect. */
 static void require_earlier_files(struct check *check, const struct listing *dir, const char *mark,
@@ -209,9 +221,12 @@ static void require_earlier_files(struct check *check, const struct listing *dir
         struct listing earlier = listing_read(path, &check->scratch);
         if (!listing_count(&earlier, mark))
             continue;
-        LIST_EACH(name, earlier.names)
-            if (name_matches(name, patterns))
+        LIST_EACH(name, earlier.names) {
+            /* A job may resume with another number of ranks. */
+            bool is_replaced = name_matches(name, RNG_STATE) && listing_count(dir, RNG_STATE);
+            if (name_matches(name, patterns) && !is_replaced && !is_of_former_rank(check, name))
                 require(check, dir, name);
+        }
         return;
     }
 }
@@ -260,8 +275,12 @@ static void check_transformers(struct check *check, const struct listing *dir)
     } else if (listing_has(dir, "scheduler.pt") && !listing_count(dir, "*optimizer*")) {
         require(check, dir, "optimizer.pt");
     }
-    for (size_t rank = listing_count(dir, "rng_state_*.pth"); rank-- > 0;)
+    /* A single rank's file has no number. */
+    size_t ranks = listing_count(dir, "rng_state_*.pth");
+    for (size_t rank = ranks == 1 ? 2 : ranks; rank-- > 0;)
         require(check, dir, arena_printf(&check->scratch, "rng_state_%zu.pth", rank));
+    for (size_t rank = listing_count(dir, "random_states_*.pkl"); rank-- > 0;)
+        require(check, dir, arena_printf(&check->scratch, "random_states_%zu.pkl", rank));
     require_earlier_files(check, dir, TRAINER_STATE "|" ACCELERATE_STATE, TRAINING_STATE);
 }
 
@@ -312,10 +331,10 @@ enum directory_format directory_format_of(const struct listing *listing)
     return is_distributed(listing) ? DIRECTORY_DISTRIBUTED : DIRECTORY_NONE;
 }
 
-void check_directory(enum directory_format format, struct checkpoint *checkpoint,
+void check_directory(enum directory_format format, struct checkpoint *checkpoint, uint64_t *budget,
                      struct arena *arena)
 {
-    struct check check = {.checkpoint = checkpoint, .arena = arena};
+    struct check check = {checkpoint, arena, .budget = budget, .data_parallel_ranks = NAN};
     struct listing dir = listing_read(checkpoint->path, &check.scratch);
     checkpoint->state = CHECKPOINT_WHOLE;
     if (format == DIRECTORY_TRANSFORMERS) {

@@ -15,8 +15,9 @@ enum directory_format {
 enum directory_format directory_format_of(const struct listing *listing);
 
 /* `checkpoint` comes with the directory's path and time, and the step in its name. This sets its
- * state, and corrects the others from the files. New text lives in `arena`. */
-void check_directory(enum directory_format format, struct checkpoint *checkpoint,
+ * state, and corrects the others from the files. New text lives in `arena`. `budget` is as for
+ * check_tensor_file(). */
+void check_directory(enum directory_format format, struct checkpoint *checkpoint, uint64_t *budget,
                      struct arena *arena);
 
 /* The number after "step", "iter" or "checkpoint-" in the last part of a path, or NAN. */

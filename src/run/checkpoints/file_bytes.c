@@ -37,3 +37,9 @@ struct str file_bytes_at(struct file_bytes *file, uint64_t offset, uint64_t coun
     }
     return (struct str){bytes, count};
 }
+
+uint64_t file_bytes_next_hole(const struct file_bytes *file, uint64_t offset)
+{
+    off_t hole = lseek(file->fd, (off_t)offset, SEEK_HOLE);
+    return hole < 0 ? file->size : (uint64_t)hole;
+}

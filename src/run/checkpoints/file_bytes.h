@@ -20,6 +20,9 @@ void file_bytes_close(struct file_bytes *file);
 /* The result lives until the file is closed. It is empty unless all `count` bytes can be read. */
 struct str file_bytes_at(struct file_bytes *file, uint64_t offset, uint64_t count);
 
+/* The offset of the first byte from `offset` on that has no block on the disk, or else the size. */
+uint64_t file_bytes_next_hole(const struct file_bytes *file, uint64_t offset);
+
 /* The number in `width` bytes, at most 8. Bytes past the end count as 0. */
 static inline uint64_t little_endian_at(struct str bytes, size_t offset, size_t width)
 {

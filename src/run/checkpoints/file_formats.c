@@ -7,6 +7,8 @@
 #include "run/checkpoints/zip_index.h"
 
 #define START_BYTES 64
+#define LAST_RECORDS_BYTES (128 * MIB)
+#define BLOCK_BYTES (4 * KIB)
 #define SAFETENSORS_LENGTH_BYTES 8
 /* A pickle of the number that torch.save wrote first, until PyTorch 1.6. */
 #define OLD_TORCH_MAGIC "\x80\x02\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19"
@@ -83,16 +85,50 @@ static struct file_check check_torch_pickle(struct str pickle, const struct zip_
     return scan.is_complete ? check : result(CHECKPOINT_TORN, "is damaged");
 }
 
-static struct file_check check_torch_zip(struct file_bytes *file)
+static bool take_from(uint64_t *budget, const struct zip_record *record)
+{
+    uint64_t cost = MAX(record->size, BLOCK_BYTES);
+    if (cost > *budget)
+        return false;
+    *budget -= cost;
+    return true;
+}
+
+/* A power cut leaves zeros in the blocks that had not reached the disk. Those are mostly holes, and
+ * were written last. Only a checksum tells them from a tensor of zeros, which may be a hole too. */
+static bool has_lost_blocks(struct file_bytes *file, const struct zip_index *index,
+                            uint64_t *budget)
+{
+    uint64_t hole = file_bytes_next_hole(file, 0);
+    LIST_EACH(record, index->records) {
+        if (hole < record->header_offset)
+            hole = file_bytes_next_hole(file, record->header_offset);
+        if (hole < record->header_offset + record->size && take_from(budget, record) &&
+            zip_record_is_damaged(file, record))
+            return true;
+    }
+    uint64_t left = LAST_RECORDS_BYTES;
+    for (size_t i = index->records.count; i-- > 0;) {
+        const struct zip_record *record = index->records.items[i];
+        if (take_from(&left, record) && take_from(budget, record) &&
+            zip_record_is_damaged(file, record))
+            return true;
+    }
+    return false;
+}
+
+static struct file_check check_torch_zip(struct file_bytes *file, uint64_t *budget)
 {
     struct zip_index index = {0};
     if (!zip_index_read(file, &index))
         return result(CHECKPOINT_TORN, "is cut short");
     LIST_EACH(record, index.records)
         str_split(&record->name, '/'); /* all are in one directory, which may have any name */
+    const struct zip_record *data = LIST_FIND(item, index.records, str_is(item->name, "data.pkl"));
+    if (data && has_lost_blocks(file, &index, budget))
+        return result(CHECKPOINT_TORN, "has data that does not match its checksum");
     LIST_SORT(index.records, compare_records);
 
-    const struct zip_record *data = LIST_FIND(item, index.records, str_is(item->name, "data.pkl"));
     if (!data || data->is_compressed || has_record(&index, str_of("constants.pkl")))
         return result(CHECKPOINT_UNKNOWN, "is a zip file that torch.save did not write");
     if (data->size > FILE_MAX_PART_BYTES)
@@ -132,7 +168,7 @@ static struct file_check check_safetensors(struct file_bytes *file, uint64_t hea
                   end > data_bytes ? "is cut short" : "is longer than it should be");
 }
 
-struct file_check check_tensor_file(const char *path)
+struct file_check check_tensor_file(const char *path, uint64_t *budget)
 {
     AUTO(file_bytes_close) struct file_bytes file = file_bytes_open(path);
     if (file.fd >= 0 && !file.size)
@@ -144,7 +180,7 @@ struct file_check check_tensor_file(const char *path)
     if (start.len <= SAFETENSORS_LENGTH_BYTES)
         return result(CHECKPOINT_TORN, "is cut short");
     if (str_starts(start, ZIP_RECORD_MAGIC))
-        return check_torch_zip(&file);
+        return check_torch_zip(&file, budget);
     if (start.ptr[SAFETENSORS_LENGTH_BYTES] == '{')
         return check_safetensors(&file, little_endian_at(start, 0, SAFETENSORS_LENGTH_BYTES));
     if (str_starts(start, OLD_TORCH_MAGIC))

@@ -1,4 +1,4 @@
-/* Checks the structure of one torch.save, safetensors or JSON file, without reading its tensors. */
+/* Checks the structure of one torch.save, safetensors or JSON file. */
 #pragma once
 
 #include <jansson.h>
@@ -15,7 +15,9 @@ struct file_check {
 
 bool has_checkpoint_suffix(struct str name);
 
-struct file_check check_tensor_file(const char *path);
+/* It compares some of a torch.save file's tensors with their checksums. It reads at most `*budget`
+ * bytes for that, and subtracts them. */
+struct file_check check_tensor_file(const char *path, uint64_t *budget);
 
 /* If it is whole, sets `*object` to a new reference. Its numbers are all reals, and those that
  * Python writes as NaN or Infinity are 0. */

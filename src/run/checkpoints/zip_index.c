@@ -1,6 +1,8 @@
 /* The offsets are those of PKWARE's APPNOTE.TXT, section 4.3. */
 #include "run/checkpoints/zip_index.h"
 
+#include <zlib.h>
+
 #define LOCAL_HEADER_BYTES 30
 #define CENTRAL_HEADER_BYTES 46
 #define END_BYTES 22
@@ -73,6 +75,7 @@ static bool take_record(struct str *headers, struct zip_record *record)
     struct str zip64 = find_zip64_field(str_take(str_skip(name, name_len), extra_len));
     record->name = str_take(name, name_len);
     record->is_compressed = little_endian_at(header, 10, 2) != 0;
+    record->crc = (uint32_t)little_endian_at(header, 16, 4);
     wide_number(header, 24, &zip64); /* the size before compression */
     record->size = wide_number(header, 20, &zip64);
     record->header_offset = wide_number(header, 42, &zip64);
@@ -99,11 +102,36 @@ bool zip_index_read(struct file_bytes *file, struct zip_index *index)
     return true;
 }
 
+static uint64_t data_offset(const struct zip_record *record, struct str header)
+{
+    return record->header_offset + header.len + little_endian_at(header, 26, 2) +
+           little_endian_at(header, 28, 2);
+}
+
 struct str zip_record_read(struct file_bytes *file, const struct zip_record *record)
 {
     struct str header = file_bytes_at(file, record->header_offset, LOCAL_HEADER_BYTES);
+    return str_starts(header, ZIP_RECORD_MAGIC)
+               ? file_bytes_at(file, data_offset(record, header), record->size)
+               : STR_EMPTY;
+}
+
+bool zip_record_is_damaged(struct file_bytes *file, const struct zip_record *record)
+{
+    struct str header = file_bytes_at(file, record->header_offset, LOCAL_HEADER_BYTES);
     if (!str_starts(header, ZIP_RECORD_MAGIC))
-        return STR_EMPTY;
-    size_t len = header.len + little_endian_at(header, 26, 2) + little_endian_at(header, 28, 2);
-    return file_bytes_at(file, record->header_offset + len, record->size);
+        return header.len > 0;
+    if (record->is_compressed || !record->crc) /* PyTorch can be told to compute none */
+        return false;
+    uLong crc = 0;
+    for (uint64_t done = 0; done < record->size; done += MIB) {
+        struct file_bytes part = {file->fd, file->size};
+        struct str bytes =
+            file_bytes_at(&part, data_offset(record, header) + done, MIN(record->size - done, MIB));
+        crc = crc32(crc, (const Bytef *)bytes.ptr, (uInt)bytes.len);
+        arena_free(&part.arena);
+        if (!bytes.len)
+            return false;
+    }
+    return crc != record->crc;
 }

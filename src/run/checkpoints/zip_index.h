@@ -9,6 +9,7 @@
 struct zip_record {
     struct str name;
     uint64_t header_offset, size;
+    uint32_t crc;
     bool is_compressed;
 };
 
@@ -22,3 +23,5 @@ bool zip_index_read(struct file_bytes *file, struct zip_index *index);
 
 /* The bytes of a record as they are stored. Empty on failure. */
 struct str zip_record_read(struct file_bytes *file, const struct zip_record *record);
+/* Whether it has lost its header, or differs from its checksum. False if that cannot be told. */
+bool zip_record_is_damaged(struct file_bytes *file, const struct zip_record *record);
