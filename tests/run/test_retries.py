@@ -263,6 +263,33 @@ def test_a_job_that_saved_for_a_fault_is_asked_again_before_it_is_killed(machine
     assert (done.returncode, machine.path("/saves").read_text()) == (143, "saved\n" * 2)
 
 
+@pytest.mark.clock_speed(10)
+@pytest.mark.parametrize(
+    ("name", "then", "count"),
+    [
+        ("USR1", "sys.exit(0)", 2),
+        ("TERM", "sys.exit(143)", 2),
+        ("USR1", "for n in range(90): print('step', 10 + n, file=sys.stderr); time.sleep(1 / SPEED)", 1),
+    ],
+)  # fmt: skip
+def test_a_job_that_exits_when_asked_to_save_has_not_finished(machine, name, then, count):
+    source = f"""
+import simjob
+if attempt == 1:
+    signal.signal(signal.SIG{name}, lambda *_: save(1))
+    time.sleep(3 / SPEED)
+    simjob.log_kernel({xid(79, "GPU has fallen off the bus.", "0000:41:00")!r})
+    while not os.path.exists("step-1.safetensors"): time.sleep(0.02)
+    {then}
+"""
+    done, lines, _ = attempts(machine, source, "--gpus", "0", "--checkpoint-signal", name, *RESUME)
+    assert (done.returncode, lines) == (
+        0,
+        ["1", "2 --from ./step-1.safetensors --note a b"][:count],
+    )
+    assert ("may not have finished" in done.stderr) == (count == 2)
+
+
 @pytest.mark.parametrize(
     ("flags", "words"),
     [

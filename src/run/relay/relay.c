@@ -368,6 +368,7 @@ static double timeout_for_supervisor_s(const struct relay *relay)
     AUTO(buf_free) struct buf buf = {0};
     if (shell_status(relay->wait_status) != 0 ||
         __atomic_load_n(&relay->shared->end.was_stopped, __ATOMIC_ACQUIRE) ||
+        __atomic_load_n(&relay->shared->end.was_asked_to_save, __ATOMIC_ACQUIRE) ||
         __atomic_load_n(&relay->shared->announces_end, __ATOMIC_RELAXED))
         return FAILURE_TIMEOUT_S;
     if (relay->lease_count)

@@ -30,6 +30,8 @@ struct attempt_end {
     /* The rest is from the supervisor. */
     char verdict[48];           /* a finding's id, or empty */
     bool was_stopped;           /* by gpuwhy, so it has failed even if it exits with 0 */
+    bool was_asked_to_save;     /* for a fault of the machine, with --checkpoint-signal */
+    bool quit_when_asked;       /* it then exited, so it has not finished even if its status is 0 */
     bool has_hung, is_diverged; /* and was stopped for that */
     bool saw_sigkill;           /* to the job, or to one of its ranks */
     struct gpu_id gpus[EVIDENCE_MAX_GPUS];

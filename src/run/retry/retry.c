@@ -135,8 +135,8 @@ int retry_run(const struct retry_options *options, struct relay_options *relay,
         int status = run_attempt(attempt, resume_command(&resume), relay, supervisor, &end);
         if (!options->retries)
             return status;
-        /* A job may exit with 0 when gpuwhy stops it. */
-        if (status == 0 && end.was_stopped)
+        /* A job may exit with 0 when gpuwhy stops it, or asks it to save. */
+        if (status == 0 && (end.was_stopped || end.quit_when_asked))
             status = 128 + SIGTERM;
         if (status == 0 ||
             !prepare_retry(options, supervisor, &resume, &input, &counts, &end, status))

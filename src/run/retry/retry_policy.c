@@ -16,15 +16,16 @@ enum retry_rule {
 static enum retry_rule rule_for(const struct attempt_end *end)
 {
     const struct finding_kind *kind = finding_kind_named(str_of(end->verdict));
+    bool was_ours = end->has_hung || end->quit_when_asked;
     if (!kind)
-        return end->has_hung ? RETRY_ALWAYS : RETRY_NEVER;
+        return was_ours ? RETRY_ALWAYS : RETRY_NEVER;
     if (kind->traits & TRAIT_RETRY_ONCE)
         return RETRY_ONCE;
     if ((kind->class == CLASS_GPU && !(kind->traits & TRAIT_NOT_A_DEFECT)) ||
         kind == &finding_kinds[FINDING_DRIVER_HUNG])
         return RETRY_ON_HEALTHY_GPU;
     bool was_killed = kind == &finding_kinds[FINDING_JOB_CANCELLED] && end->saw_sigkill;
-    return end->has_hung || was_killed || (kind->traits & TRAIT_RETRY) ? RETRY_ALWAYS : RETRY_NEVER;
+    return was_ours || was_killed || (kind->traits & TRAIT_RETRY) ? RETRY_ALWAYS : RETRY_NEVER;
 }
 
 const char *retry_refusal(const struct retry_counts *counts, int max_retries,

@@ -7,6 +7,9 @@
 /* A trainer first finishes its step. */
 #define START_TIMEOUT_S 30.0
 #define QUIET_S 5.0
+/* A job that trains or runs for longer after the signal has not exited because of it. */
+#define MAX_LAST_STEP_S 60.0
+#define MAX_QUIT_S 600.0
 #define RESCAN_S 0.2
 #define SAVING_BYTES 4096 /* in one scan; less is a line of output */
 
@@ -58,10 +61,32 @@ static bool ask(struct supervisor *supervisor)
     return true;
 }
 
-void checkpoint_signal_on_fault(struct supervisor *supervisor)
+void checkpoint_signal_on_fault(struct supervisor *supervisor, const struct finding *fault)
 {
-    if (!supervisor->has_tried_checkpoint_signal)
-        ask(supervisor);
+    if (!supervisor->options->checkpoint_signal || supervisor->has_tried_checkpoint_signal)
+        return;
+    /* First, because a job may save and exit with 0 at once. */
+    __atomic_store_n(&supervisor->shared->end.was_asked_to_save, true, __ATOMIC_RELEASE);
+    if (ask(supervisor))
+        supervisor->saved_for = (typeof(supervisor->saved_for)){
+            fault->id, secrets_mask(&supervisor->secrets, str_of(fault->title), &supervisor->arena),
+            supervisor->run.pace.training_s};
+}
+
+void checkpoint_signal_finish(struct supervisor *supervisor)
+{
+    struct run *run = &supervisor->run;
+    struct attempt_end *end = &supervisor->shared->end;
+    if (!supervisor->saved_for.id || end->was_stopped ||
+        (run->status != 0 && run_signal(run) != supervisor->options->checkpoint_signal) ||
+        run->pace.training_s - supervisor->saved_for.training_s > MAX_LAST_STEP_S ||
+        clock_monotonic_s() - supervisor->asked_to_save_s > MAX_QUIT_S)
+        return;
+    end->quit_when_asked = true;
+    run->verdict = supervisor->saved_for.id;
+    run->title = supervisor->saved_for.title;
+    supervisor_print(supervisor,
+                     "the job exited soon after it was asked to save, so it may not have finished");
 }
 
 /* A second signal could interrupt a save that is under way. */

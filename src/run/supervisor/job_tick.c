@@ -131,5 +131,5 @@ void supervisor_on_finding(void *context, struct report *report)
         LIST_APPEND(&supervisor->arena, &supervisor->reported, finding->id);
     supervisor_report(supervisor, report);
     if (finding->endangers_job)
-        checkpoint_signal_on_fault(supervisor);
+        checkpoint_signal_on_fault(supervisor, finding);
 }

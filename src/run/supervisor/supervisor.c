@@ -240,6 +240,7 @@ static void finish_job(struct supervisor *supervisor)
         process_tree_adopt(&supervisor->tree, supervisor->shared->job_pid);
     }
     supervisor_scan(supervisor);
+    checkpoint_signal_finish(supervisor);
 
     if (run->status > 0 || run->guard_stop.cause ||
         (run->status == 0 && supervisor->shared->end.was_stopped)) {

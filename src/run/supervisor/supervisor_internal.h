@@ -57,6 +57,10 @@ struct supervisor {
     double oom_kills, oom_kill_s;
     double asked_to_save_s, save_ends_s; /* on the monotonic clock, or 0 */
     bool has_tried_checkpoint_signal;
+    struct {
+        const char *id, *title; /* of the finding */
+        double training_s;      /* of the job's pace, at that moment */
+    } saved_for;
     bool has_failed;
     bool has_made_python_path;
     LIST(const char) reported_at_start, reported; /* findings' ids */
@@ -123,7 +127,10 @@ void nan_watch_tick(struct supervisor *supervisor);
 void nan_watch_finish(struct supervisor *supervisor);
 /* checkpoint_signal.c */
 /* For a fault that the job may survive. It asks only a job that has never been asked. */
-void checkpoint_signal_on_fault(struct supervisor *supervisor);
+void checkpoint_signal_on_fault(struct supervisor *supervisor, const struct finding *fault);
+/* After the job's exit. If that was its answer to such a request, the fault is the run's verdict.
+ */
+void checkpoint_signal_finish(struct supervisor *supervisor);
 /* Before the job is stopped. The first returns whether it has been asked. After that, the second is
  * true until the job has saved or does not seem to begin, and the third waits that long. */
 bool checkpoint_signal_send(struct supervisor *supervisor);
