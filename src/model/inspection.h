@@ -22,6 +22,7 @@ struct inspection {
     int pid;
     const struct profile *profile;
     bool is_progressing, is_stopped;
+    bool is_in_long_step; /* it counts as progressing, though none was seen */
     enum stack_source stack_source;
     const char *py_spy_error;
     LIST(struct process_memory) memory;

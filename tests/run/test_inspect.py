@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 from support.jobs import NEW_PYTHON, need_new_python, python, read_until, running
+from support.recorded_machine import wait_for
 from support.slow_jobs import LOADING_LINE, MODEL_LINE, training
 
 pytestmark = pytest.mark.long
@@ -66,6 +67,7 @@ def test_a_slow_loader_is_named(machine, how):
 def test_with_no_pid_it_finds_the_users_working_job(machine, how):
     status, report, seen = report_on(machine, training(machine, load=97, seconds=90), how, by_pid=False)  # fmt: skip
     assert (status, report["findings"], seen["state"], seen["gpu_load"]) == (0, [], "working", 97)
+    assert len(report["jobs"]) == 1
     assert (seen["time"][0]["id"], seen["time"][0]["place"]) == ("model", MODEL_LINE)
     assert [row["bytes"] for row in seen["memory"] if row["gpu"]] == [4000 << 20]
 
@@ -88,6 +90,38 @@ def test_a_deadlock_is_told_from_idleness(machine, how, wait, status, state, pla
     found, report, seen = report_on(machine, python(machine, WAITING.format(wait=wait)), how)
     assert (found, seen["state"], seen["place"]) == (status, state, place)
     assert [finding["id"] for finding in report["findings"]] == ["job-hang"] * status
+
+
+LONG_BATCH = "time.sleep({first} if index == 0 else 90)"
+
+
+@pytest.mark.parametrize(
+    ("how", "workers", "first_s", "state"),
+    [
+        ("run", 1, 8, "slow"),
+        ("run", 0, 8, "slow"),
+        ("py-spy", 1, 0, "slow"),
+        ("run", 1, 0, "stuck"),
+    ],
+)
+def test_a_long_batch_is_told_from_a_loader_that_has_stopped(machine, how, workers, first_s, state):
+    loading = LONG_BATCH.format(first=first_s)
+    job = training(machine, load=0, loading=loading, workers=workers, after="open('stepped', 'w').close()", seconds=200)  # fmt: skip
+    with started(machine, job, how) as pid:
+        wait_for(machine.path("/stepped").exists)
+        if state == "stuck":  # on a busy computer, even its first batch took seconds
+            wait_for(lambda: inspect(machine, pid).returncode)
+        done = inspect(machine, pid)
+    report = json.loads(done.stdout)
+    assert (done.returncode, report["jobs"][0]["state"]) == (state == "stuck", state)
+    doubts = [gap["what"] for gap in report["not_checked"] if "stuck" in gap["what"]]
+    assert doubts == [f"whether {pid} is stuck"] * (state != "stuck")
+
+
+def test_with_no_pid_it_finds_a_job_under_run_that_has_no_gpu(machine):
+    job = python(machine, WAITING.format(wait="time.sleep(90)"))
+    _, report, seen = report_on(machine, job, "run", by_pid=False)
+    assert (len(report["jobs"]), seen["state"], seen["place"]) == (1, "idle", "train.py:4")
 
 
 def test_without_py_spy_it_says_what_was_missed_and_how_to_get_it(machine):
@@ -126,4 +160,4 @@ def test_a_bad_pid_is_refused(machine, args, words):
 
 def test_with_no_job_it_says_so_at_once(machine):
     report = json.loads(inspect(machine).stdout)
-    assert (report["jobs"], report["summary"].split(".")[0]) == ([], "None of your processes uses a GPU")  # fmt: skip
+    assert (report["jobs"], report["summary"].split(".")[0]) == ([], "None of your processes uses a GPU or is under 'gpuwhy run'")  # fmt: skip

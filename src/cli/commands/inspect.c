@@ -11,8 +11,8 @@ static void show_progress(void *progress, size_t job_count, double left_s)
 {
     AUTO(buf_free) struct buf text = {0};
     if (left_s >= 1)
-        buf_printf(&text, "watching %zu job%s for %.0f s", job_count, job_count == 1 ? "" : "s",
-                   left_s);
+        buf_printf(&text, "gpuwhy: watching %zu job%s for %.0f s", job_count,
+                   job_count == 1 ? "" : "s", left_s);
     progress_show(progress, buf_str(&text));
 }
 
@@ -20,7 +20,7 @@ static enum exit_status run_inspect(struct settings *settings, char **operands)
 {
     options.pid = operands[0] ? str_whole_number(str_of(operands[0])) : 0;
     if (operands[0] && (operands[1] || options.pid < 1))
-        return cli_reject("give one pid, or none for all your GPU jobs");
+        return cli_reject("give one pid, or none for all your jobs");
     struct progress progress = progress_start(0, settings->format == FORMAT_TEXT);
     options.timeout_s = settings->timeout_s;
     options.on_progress = show_progress;
@@ -51,7 +51,7 @@ const struct command command_inspect = {
     .usage = "gpuwhy inspect [OPTION]... [PID]",
     .description =
         "Watch that process and its children for some seconds, and say where their time and memory "
-        "go. Without a PID, watch all your GPU jobs.\n"
+        "go. Without a PID, watch your jobs on a GPU or under gpuwhy run.\n"
         "A job that gpuwhy run did not start is neither stopped nor changed. Its Python lines then "
         "need py-spy, and on many systems root.",
     .examples = "gpuwhy inspect\n"

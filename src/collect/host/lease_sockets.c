@@ -216,6 +216,23 @@ static void list_waiters(const struct socket_list *list, struct leased_jobs *job
     LIST_SORT(jobs->waiters, compare_waiters);
 }
 
+static struct leased_jobs list_jobs(const struct socket_list *list, struct arena *arena)
+{
+    struct leased_jobs jobs = {0};
+    LIST_EACH(listed, list->sockets)
+        if (str_is(listed->kind, kind_names[SOCKET_JOB]))
+            *LIST_NEW(arena, &jobs.list) = (struct leased_job){
+                listed->owner.pid, (int)fmin(listed->value, INT_MAX), listed->owner.uid};
+    return jobs;
+}
+
+struct leased_jobs leases_list_jobs(struct arena *arena)
+{
+    AUTO(buf_free) struct buf buf = {0};
+    struct socket_list list = list_sockets(&buf, arena);
+    return list_jobs(&list, arena);
+}
+
 struct leased_jobs leases_collect(struct evidence *evidence, int own_pid, uint64_t since_ms,
                                   struct arena *arena)
 {
@@ -228,11 +245,7 @@ struct leased_jobs leases_collect(struct evidence *evidence, int own_pid, uint64
         if (gpu->outer_lease.pid)
             mark_ancestors(gpu);
     }
-    struct leased_jobs jobs = {0};
-    LIST_EACH(listed, list.sockets)
-        if (str_is(listed->kind, kind_names[SOCKET_JOB]))
-            *LIST_NEW(arena, &jobs.list) = (struct leased_job){
-                listed->owner.pid, (int)fmin(listed->value, INT_MAX), listed->owner.uid};
+    struct leased_jobs jobs = list_jobs(&list, arena);
     if (!own_pid) /* a process that waits calls this several times a second */
         list_waiters(&list, &jobs, arena);
     return jobs;

@@ -36,6 +36,9 @@ struct leased_jobs {
     LIST(struct waiter) waiters; /* in the order of the queue, without their users' names */
 };
 
+/* The jobs of all runs, in `arena`, also on a machine with no GPU. */
+struct leased_jobs leases_list_jobs(struct arena *arena);
+
 /* Sets each GPU's lease and queue. It ignores the sockets of `own_pid` and of the enclosing runs,
  * and those that began to wait after `since_ms`. Returns the jobs of all runs, and with `own_pid` 0
  * all that wait, in `arena`. */

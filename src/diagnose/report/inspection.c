@@ -220,6 +220,11 @@ void summarize_inspection(struct diagnosis *diagnosis)
     add_times(row, profile->lead, arena);
     add_flames(row, profile, arena);
     add_memory(row, seen, arena);
+    if (seen->is_in_long_step)
+        note_unchecked(
+            diagnosis, arena_printf(arena, "whether %d is stuck", seen->pid),
+            "it finished no step while it was watched, but one may take longer than that",
+            arena_printf(arena, "gpuwhy inspect --duration 6m %d", seen->pid));
     note_missing_stacks(diagnosis, seen);
     LIST_EACH(finding, diagnosis->report->findings)
         finding_cite(finding, arena,
@@ -245,8 +250,8 @@ void report_end_inspection(struct report *report)
 {
     report->is_of_jobs = true;
     if (!report->jobs.count)
-        report->summary =
-            "None of your processes uses a GPU. Give the pid of a job, or see 'gpuwhy who'.";
+        report->summary = "None of your processes uses a GPU or is under 'gpuwhy run'. Give the "
+                          "pid of a job, or see 'gpuwhy who'.";
     else if (!report->findings.count)
         report->summary = "No job is slow or stuck.";
 }

@@ -41,12 +41,19 @@ class Training:
         self.facts: dict[str, Any] = {}
         self.batches = self.batches_without_gradients = 0
         self.waited_s = 0.0  # for batches
+        self.advanced_s = self.longest_pause_s = 0.0  # between batches and steps
+
+    def advance(self, probes: "Probes") -> None:
+        now_s = monotonic()
+        since_s = self.advanced_s or probes.batch_asked_s or now_s
+        self.advanced_s, self.longest_pause_s = now_s, max(self.longest_pause_s, now_s - since_s)
 
     def is_evaluating(self, probes: "Probes") -> bool:
         return self.batches_without_gradients >= MIN_EVALUATION_BATCHES and probes.steps > 0
 
     def see_batch(self, probes: "Probes", iterator: "dict[str, Any]") -> None:
         self.batches += 1
+        self.advance(probes)
         if probes.batch_asked_s and not self.is_evaluating(probes):
             self.waited_s += monotonic() - probes.batch_asked_s
         if probes.torch.is_grad_enabled():
@@ -58,6 +65,7 @@ class Training:
 
     def see_step(self, probes: "Probes", loss: "Any") -> None:
         self.batches_without_gradients = 0
+        self.advance(probes)
         if probes.steps == GRAPH_STEP and type(loss) is probes.torch.Tensor:
             with probes.torch._C.DisableTorchFunction():
                 self.facts.update(describe_graph(probes.torch, loss))
@@ -142,6 +150,8 @@ class Sampler:
         worker = getattr(sys.modules.get("torch.utils.data._utils.worker"), "_worker_info", None)
         counts = {"steps": probes.steps, "batches": training.batches, **training.facts}
         counts["waited"] = training.waited_s
+        if training.longest_pause_s:
+            counts.update(pause=now_s - training.advanced_s, longest_pause=training.longest_pause_s)
         probes.send_to(address, "speed", **({"worker": worker.id} if worker else counts))
 
 

@@ -1,6 +1,8 @@
 #include "run/inspect/inspect.h"
 
 #include "collect/collect.h"
+#include "collect/host/lease_sockets.h"
+#include "diagnose/classify/process_kind.h"
 #include "diagnose/diagnose.h"
 #include "os/program.h"
 #include "recorder/sampling_loop.h"
@@ -26,6 +28,27 @@ static void add_job(struct inspector *inspector, int pid)
         LIST_NEW(&inspector->arena, &inspector->jobs)->job.pid = pid;
 }
 
+static bool is_within(int pid, int ancestor)
+{
+    for (int depth = 0; pid > 1 && pid != ancestor && depth < MAX_ANCESTORS; depth++)
+        pid = proc_read_real(pid).parent;
+    return pid == ancestor;
+}
+
+/* Anyone can name a socket, so the process itself shows whose job it is. */
+static void add_jobs_under_run(struct inspector *inspector)
+{
+    struct leased_jobs listed = leases_list_jobs(&inspector->arena);
+    LIST_EACH(each, listed.list) {
+        struct process process = proc_read_real(each->job_pid);
+        if (!process.is_gone && process.parent == each->run_pid &&
+            (getuid() == 0 || process.uid == getuid()) && !is_within(getpid(), process.pid) &&
+            !LIST_ANY(job, inspector->jobs,
+                      is_within(job->job.pid, process.pid) || is_within(process.pid, job->job.pid)))
+            add_job(inspector, process.pid);
+    }
+}
+
 /* Root gets everyone's. */
 static void add_own_jobs(struct inspector *inspector)
 {
@@ -43,6 +66,7 @@ static void add_own_jobs(struct inspector *inspector)
                 add_job(inspector, holder->job);
         }
     }
+    add_jobs_under_run(inspector);
 }
 
 static int add_named_job(struct inspector *inspector, int pid, struct error *error)

@@ -7,7 +7,7 @@
 #define INSPECT_MAX_JOBS 16
 
 struct inspect_options {
-    int pid; /* or 0 for the user's GPU jobs */
+    int pid; /* or 0 for the user's jobs on a GPU or under `gpuwhy run` */
     double duration_s, timeout_s;
     const char *py_spy; /* a path; or NULL to search PATH */
     /* Called each second. */

@@ -1,5 +1,6 @@
 #include "run/inspect/watched_job.h"
 
+#include "base/clock.h"
 #include "collect/host/platform.h"
 #include "diagnose/classify/slow_cause.h"
 #include "diagnose/classify/stack_waits.h"
@@ -14,6 +15,9 @@
 /* The hook reads its own files then, which must not count as progress. */
 #define HOOK_START_TICKS 2
 #define SPINNING_SHARE 0.8
+/* A pause is part of a step for up to so many times the job's longest, and so many seconds. */
+#define USUAL_PAUSE_FACTOR 3
+#define MAX_USUAL_PAUSE_S 300.0
 
 static double measured_ticks(const struct watched_job *job)
 {
@@ -144,6 +148,31 @@ static bool waits_for_itself(const struct stack *stack)
            wait == WAIT_FULL_QUEUE || wait == WAIT_PEERS || wait == WAIT_RENDEZVOUS;
 }
 
+static bool loads_data(const struct profile *profile, const struct stack *stack)
+{
+    const struct process_profile *process = profile_process(profile, stack->pid);
+    if (!process || waits_for_itself(stack))
+        return false;
+    return process->is_worker ? stack_is_of_busy_worker(stack)
+                              : profile_share(process, USE_BIT(USE_DATA)) > 0.5;
+}
+
+/* A hook knows how long the job's steps take. Without that, any batch may outlast a short watch. */
+static bool may_be_in_long_step(const struct watched_job *job, bool is_loading)
+{
+    const struct hook_sampler *sampler = &job->profiler.sampler;
+    double pause_s = INFINITY, longest_s = 0;
+    for (size_t i = 0; i < sampler->count; i++) {
+        const struct sampled_process *process = &sampler->targets[i];
+        if (process->longest_pause_s > 0)
+            pause_s = fmin(pause_s, process->pause_s + clock_monotonic_s() - process->counted_s);
+        longest_s = fmax(longest_s, process->longest_pause_s);
+    }
+    if (longest_s > 0)
+        return pause_s < fmin(USUAL_PAUSE_FACTOR * longest_s, MAX_USUAL_PAUSE_S);
+    return is_loading && job->profiler.profile.span_s < MAX_USUAL_PAUSE_S;
+}
+
 static void judge_stall(struct watched_job *job)
 {
     AUTO(buf_free) struct buf records = {0};
@@ -153,8 +182,12 @@ static void judge_stall(struct watched_job *job)
     run->stack_records = (struct str){arena_copy(&job->arena, buf_str(&records)), records.len};
     run->hangs_spinning = job->spinning_ticks >= SPINNING_SHARE * measured_ticks(job);
     struct stack_list list = stack_list_decode(run->stack_records, &job->arena);
-    if (run->hangs_spinning || job->blocked_ticks >= measured_ticks(job) ||
-        LIST_ANY(stack, list.stacks, waits_for_itself(stack)))
+    bool seems_stuck = run->hangs_spinning || job->blocked_ticks >= measured_ticks(job) ||
+                       LIST_ANY(stack, list.stacks, waits_for_itself(stack));
+    bool is_loading = LIST_ANY(stack, list.stacks, loads_data(&job->profiler.profile, stack));
+    if ((seems_stuck || is_loading) && may_be_in_long_step(job, is_loading))
+        job->inspection.is_progressing = job->inspection.is_in_long_step = true;
+    else if (seems_stuck)
         run->hung_s = job->profiler.profile.span_s;
 }
 
@@ -184,10 +217,10 @@ void watched_job_finish(struct watched_job *job, struct evidence *evidence)
     profiler_read_window(&job->profiler, &job->job, evidence);
     if (counters_may_show_float32(profile))
         gpu_window_read_counters(profile);
+    if (!inspection->is_progressing && !inspection->is_stopped)
+        judge_stall(job);
     if (inspection->is_progressing)
         job->run.slowdown = slow_cause_find(profile);
-    else if (!inspection->is_stopped)
-        judge_stall(job);
     read_memory(job);
     evidence->job = &job->job;
     diagnose_inspection(evidence, &job->report);

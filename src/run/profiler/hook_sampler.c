@@ -99,6 +99,8 @@ static void take_counts(struct hook_sampler *sampler, struct sampled_process *ta
     target->is_worker |= json_unpack(message, "{s:i}", "worker", &target->worker) == 0;
     target->steps = fmax(member_number(message, "steps"), 0);
     target->batches = fmax(member_number(message, "batches"), 0);
+    target->pause_s = fmax(member_number(message, "pause"), 0);
+    target->longest_pause_s = fmax(member_number(message, "longest_pause"), 0);
     target->counted_s = clock_monotonic_s();
     target->facts = (struct training_facts){member_number(message, "workers"),
                                             member_number(message, "operations"),

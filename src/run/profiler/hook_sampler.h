@@ -16,7 +16,8 @@ struct sampled_process {
     bool has_answered, is_worker;
     int rank, worker;
     double steps, batches, batch_wait_s;
-    double counted_s; /* on the monotonic clock */
+    double pause_s, longest_pause_s; /* with no batch and no step; 0 until it has made some */
+    double counted_s;                /* on the monotonic clock */
     struct training_facts facts;
     double use_s[USE_COUNT]; /* since it was first sampled */
 };
