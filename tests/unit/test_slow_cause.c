@@ -119,6 +119,17 @@ TEST(a_loader_gets_the_cure_that_its_cpu_use_allows)
            "persistent_workers=True");
 }
 
+TEST(one_worker_is_never_the_cure)
+{
+    start_job(0.25);
+    spend(lead, 0.75, NEXT_BATCH ";" LOADING, "");
+    spend(lead, 0.25, FORWARD, "");
+    profile.cpu.allowed_cores = 2;
+    expect(WAITS_FOR_DATA, "try num_workers=2, for up to");
+    profile.cpu.allowed_cores = 1;
+    expect(WAITS_FOR_DATA, "Make data.py:31 cheaper");
+}
+
 TEST(a_wait_costs_only_the_gpus_idle_time)
 {
     start_job_with_workers(2, 1);
@@ -309,6 +320,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_loader_gets_the_cure_that_its_cpu_use_allows),
+        cmocka_unit_test(one_worker_is_never_the_cure),
         cmocka_unit_test(a_wait_costs_only_the_gpus_idle_time),
         cmocka_unit_test(a_lack_of_cores_is_put_down_to_its_limit),
         cmocka_unit_test(a_wait_for_the_gpus_own_work_is_no_fault),

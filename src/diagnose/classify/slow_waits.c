@@ -239,7 +239,10 @@ static void choose_workers(struct slow_search *search, double workers, bool is_s
     double ranks = 0;
     LIST_EACH(process, search->profile->processes)
         ranks += process->rank != NO_RANK && !process->is_worker;
-    double most = is_sleeping ? MAX_SLEEPING_WORKERS : floor(slow->cores / fmax(ranks, 1)) - 1;
+    double cores = floor(slow->cores / fmax(ranks, 1));
+    /* One worker loads no faster than none, so of two cores none is kept for the training thread.
+     */
+    double most = is_sleeping ? MAX_SLEEPING_WORKERS : cores == 2 ? cores : cores - 1;
     double needed = workers > 0 ? workers * slow->gain : slow->gain - 1;
     slow->setting = workers;
     slow->wanted = fmin(fmax(2 * ceil(SPARE_WORKERS * needed / 2), 2), most);

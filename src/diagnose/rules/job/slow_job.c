@@ -4,6 +4,7 @@
 
 #define FIRST_BFLOAT16_CAPABILITY 8.0
 #define MIN_GAIN 1.15
+#define MIN_CORES 0.1
 
 static const enum signature_id wordings[SLOW_CAUSE_COUNT] = {
     [SLOW_UNKNOWN] = SIG_SLOWER_THAN_BEFORE,
@@ -72,7 +73,10 @@ static void set_figures(struct symptom *symptom, const struct slowdown *slow)
     symptom_printf(symptom, "lost", "%s%.0f%%", slow->is_estimate ? "about " : "",
                    100 * slow->lost_share);
     set_figure(symptom, "gain", slow->gain >= MIN_GAIN ? slow->gain : NAN);
-    set_figure(symptom, "used_cores", slow->used_cores);
+    if (slow->used_cores < MIN_CORES)
+        symptom_printf(symptom, "used_cores", "less than %g", MIN_CORES);
+    else
+        set_figure(symptom, "used_cores", slow->used_cores);
     set_figure(symptom, "cores", slow->cores);
     set_figures_of_cause(symptom, slow);
 }
