@@ -40,6 +40,11 @@ def train(machine, **changes):
 
 
 DEEPER = "model.append(torch.nn.Sequential(*(torch.nn.Linear(256, 256) for _ in range(110)))); optimizer = torch.optim.Adam(model.parameters())"
+# As on a busy machine, the job loses the CPU for a moment while its variables are searched.
+DELAYED = (
+    "; import gc; delays = [0.5]; gc.set_threshold(100); gc.callbacks.append(lambda *_: "
+    "delays and sys._getframe(1).f_code.co_name == 'add' and 'gpuwhy_heap' in sys._getframe(1).f_code.co_filename and time.sleep(delays.pop()))"
+)
 CASES = {
     "a list of outputs": ({"after": "history.append(output.detach())"}, "job-gpu-leak", "'history' keeps growing, at train.py:15", "'history' at train.py:15"),
     "a sum of losses": ({"after": "total += loss", "retains": True}, "job-gpu-leak", "'total' keeps the autograd graph of every step, at train.py:15", ".item()"),
@@ -47,6 +52,7 @@ CASES = {
     "one long sample": ({"length": "30000 if index == 41 else 1024"}, "job-gpu-oom", "on batch 21: its shape is 2 x 30000 x 64, and earlier ones were at most 2 x 1024 x 64", "length of 1024"),
     "a large batch": ({"length": 30000}, "job-gpu-oom", "a batch of shape 2 x 30000 x 64 is too large", "batch size"),
     "a large model": ({"before": DEEPER, "length": 8}, "job-gpu-oom", "The model is too large", "LoRA"),
+    "a large model on a busy machine": ({"before": DEEPER + DELAYED, "length": 8}, "job-gpu-oom", "The model is too large", "LoRA"),
     "data on the GPU": ({"before": "table = torch.ones(92 << 18)"}, "job-gpu-oom", "'table' holds 92 MiB", "Keep 'table' on the CPU"),
 }  # fmt: skip
 

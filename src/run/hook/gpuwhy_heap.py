@@ -32,7 +32,6 @@ if TYPE_CHECKING:
     Reader = Callable[["Node"], None]
 
 HOST = -1  # as in Tensor.get_device()
-LOOK_S = 0.2
 MAX_NODES = 100_000
 FEW_ITEMS = 16  # a container with more holds all that is in them, whatever its name there
 SAMPLE_ITEMS, NESTED_SAMPLE_ITEMS = 512, 16
@@ -102,7 +101,7 @@ def frames_of_job(probes: "Probes") -> "list[tuple[CodeType, dict[str, Any]]]":
 class Heap:
     """One look. Afterwards it refers to none of the job's objects, except for their code."""
 
-    def __init__(self, probes: "Probes") -> None:
+    def __init__(self, probes: "Probes", limit_s: float) -> None:
         self.is_user_code, self.torch = probes.is_user_code, probes.torch
         self.holders: dict[object, Holder] = {}
         self.parameters = Holder("parameters", set())
@@ -116,7 +115,7 @@ class Heap:
         self.readers: dict[int, Reader] = {}
         self.layouts: dict[int, tuple[Any, dict[str, Any]]] = {}
         self.array: Any = None
-        self.deadline_s = monotonic() + LOOK_S
+        self.deadline_s = monotonic() + limit_s
         try:
             if self.torch:
                 with self.torch._C.DisableTorchFunction():

@@ -19,6 +19,8 @@ MIN_BYTES = 1 << 20
 MIN_GRAPHS = 3
 # Looking may take this long, and after that this share of the time.
 FIRST_BUDGET_S, BUDGET_SHARE = 2.0, 0.01
+# One look. After a failure there is no later one to make up for a look that was cut short.
+LOOK_S, FAILURE_LOOK_S = 0.2, 3.0
 
 
 def resident_bytes() -> int:
@@ -108,7 +110,7 @@ class Growth:
         return {"bytes": total, "grown": grown, "steps": steps, "holders": holders}
 
     def look(self, probes: "Probes") -> None:
-        heap: Heap = probes.load("heap")["Heap"](probes)
+        heap: Heap = probes.load("heap")["Heap"](probes, LOOK_S)
         on_gpus = probes.load("memory")["allocated_bytes"](probes.torch) if probes.torch else ()
         totals = {False: resident_bytes(), True: sum(on_gpus)}
         if self.totals:
@@ -191,11 +193,13 @@ def allocating_lines(probes: "Probes", device: int) -> "list[dict[str, Any]]":
     return sorted(lines.values(), key=lambda line: -line["bytes"])[:MAX_HOLDERS]
 
 
-def contents(probes: "Probes", device: int, node: "int | None") -> "dict[str, Any]":
+def contents(
+    probes: "Probes", device: int, node: "int | None", limit_s: float = FAILURE_LOOK_S
+) -> "dict[str, Any]":
     """What is on the device. Nothing if the job runs out so often that it must be catching it."""
     if sys.is_finalizing() or not failures.start():
         return {}
-    heap: Heap = probes.load("heap")["Heap"](probes)
+    heap: Heap = probes.load("heap")["Heap"](probes, limit_s)
     holders = sorted(heap.holders.values(), key=lambda holder: -holder.bytes.get(device, 0))
     sizes = {holder: {"bytes": holder.bytes.get(device, 0)} for holder in holders}
     found: dict[str, Any] = {role.name: round(role.bytes.get(device, 0)) for role in heap.roles}
@@ -222,7 +226,7 @@ def answer_owners(probes: "Probes", address: bytes) -> None:
                 "owners",
                 allocated=sizes[device],
                 reserved=counters["reserved_bytes"]["all"]["current"],
-                **contents(probes, device, None),
+                **contents(probes, device, None, LOOK_S),
             )
 
     if probes.torch:
