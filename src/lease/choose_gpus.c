@@ -313,6 +313,21 @@ struct pick choose_gpus(const struct evidence *evidence, const struct report *re
     return pick;
 }
 
+double shareable_mib(const struct evidence *evidence, const struct report *report,
+                     const struct gpu_request *request)
+{
+    AUTO(arena_free) struct arena scratch = {0};
+    struct gpu_request sharing = *request;
+    double most_mib = 0;
+    LIST_EACH(row, report->gpus) {
+        sharing.min_free_mib = available_mib(evidence, row->gpu);
+        if (sharing.min_free_mib > most_mib &&
+            choose_gpus(evidence, report, &sharing, &scratch).availability == AVAILABLE_NOW)
+            most_mib = sharing.min_free_mib;
+    }
+    return most_mib;
+}
+
 const char *describe_exclusion(const struct evidence *evidence, const struct report *report,
                                const struct gpu_row *row, struct arena *arena)
 {

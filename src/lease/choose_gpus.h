@@ -29,6 +29,10 @@ struct pick {
 struct pick choose_gpus(const struct evidence *evidence, const struct report *report,
                         const struct gpu_request *request, struct arena *arena);
 
+/* The largest `min_free_mib` with which a request for whole GPUs could be met now, or 0. */
+double shareable_mib(const struct evidence *evidence, const struct report *report,
+                     const struct gpu_request *request);
+
 /* All GPUs that a job could use exclusively right now. */
 struct gpu_list choose_free_gpus(const struct evidence *evidence, const struct report *report,
                                  struct arena *arena);

@@ -14,6 +14,7 @@
 #define IDLE_RECHECK_S 30.0
 /* Jobs that are ahead in the queue need a moment to take the GPUs that became free. */
 #define QUEUE_GRACE_S 3.0
+#define MIN_SUGGESTED_SHARE_MIB 1024.0
 
 /* The state of one lease_acquire(). */
 struct acquisition {
@@ -133,6 +134,17 @@ static double max_check_age_s(enum availability availability, bool is_fresh)
     return availability == AVAILABLE_AFTER_JOBS ? BUSY_RECHECK_S : IDLE_RECHECK_S;
 }
 
+static const char *suggest_flags(const struct acquisition *state, struct arena *arena)
+{
+    const struct gpu_request *request = &state->options->request;
+    double mib =
+        request->min_free_mib > 0 ? 0 : shareable_mib(&state->evidence, &state->report, request);
+    const char *sharing = arena_printf(arena, ", or --min-free SIZE to share (up to %.0fG is free)",
+                                       floor(mib / 1024));
+    return arena_printf(arena, "; add --wait to wait for them%s",
+                        mib >= MIN_SUGGESTED_SHARE_MIB ? sharing : "");
+}
+
 int lease_acquire(struct lease *lease, const struct lease_options *options, struct error *error)
 {
     AUTO(acquisition_free)
@@ -162,8 +174,13 @@ int lease_acquire(struct lease *lease, const struct lease_options *options, stru
                         pick.availability == AVAILABLE_AFTER_QUEUE ||
                         (options->waits && pick.availability != AVAILABLE_NEVER);
         if (pick.obstacle && (!may_wait || clock_monotonic_s() > give_up_s)) {
-            fail(error, "%s", pick.obstacle);
-            return pick.availability == AVAILABLE_NEVER ? -1 : LEASE_BUSY;
+            bool is_busy = pick.availability != AVAILABLE_NEVER;
+            const char *hint =
+                is_busy && options->suggests_flags ? suggest_flags(&state, &scratch) : "";
+            struct str obstacle =
+                str_take(str_of(pick.obstacle), sizeof error->text - strlen(hint) - 1);
+            fail(error, "%.*s%s", STR_ARG(obstacle), hint);
+            return is_busy ? LEASE_BUSY : -1;
         }
         if (options->waits)
             join_queue(&state, &pick.eligible);

@@ -9,7 +9,8 @@
 struct lease_options {
     struct gpu_request request;
     bool waits;
-    int owner; /* the pid that owns the lease */
+    bool suggests_flags; /* --wait and --min-free, in a refusal */
+    int owner;           /* the pid that owns the lease */
     struct collect_options collect;
     /* Both may be NULL. The first is called once, before any waiting, with the GPUs that the job
      * will or could get. The second is called repeatedly with the reason for waiting. */

@@ -121,6 +121,7 @@ struct resource {
 struct notebook {
     bool has_died;
     const char *package; /* whose call crashed, or NULL */
+    double free_ram_mib; /* just before it died, if the RAM was running out; or NAN */
 };
 
 /* If the evidence has a job, the rules judge how the machine affects that job. */
@@ -133,6 +134,7 @@ struct job {
     const struct inspection *inspection; /* under `gpuwhy inspect`, where the run is made up */
     const struct notebook *notebook;     /* there too, the run is made up */
     bool has_succeeded;                  /* just now */
+    double share_mib;                    /* what --min-free asked for, or 0 */
     bool knows_pids;
     int pid;                  /* of its first process, which may exit before any scan sees it */
     const uint8_t *seen_pids; /* a bit for each pid that it has ever had; or NULL */

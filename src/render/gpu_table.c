@@ -167,7 +167,7 @@ static bool has_own_row(const struct report *report, int pid)
     return false;
 }
 
-/* Monitors and daemons open every GPU, so they are listed only once. */
+/* Monitors and daemons open every GPU, so they are listed only once. Ours are left out. */
 static void add_services_row(struct grid *grid, const struct report *report)
 {
     AUTO(buf_free) struct buf names = {0};
@@ -180,7 +180,7 @@ static void add_services_row(struct grid *grid, const struct report *report)
             struct str program = path_name(str_split(&command, ' '));
             const char *name =
                 arena_printf(grid->arena, " %.*s (%d)", STR_ARG(program), holder->pid);
-            if (!str_has(buf_str(&names), name))
+            if (!str_is(program, "gpuwhy") && !str_has(buf_str(&names), name))
                 buf_printf(&names, "%s%s",
                            names.len ? "," : "Open, but using no GPU memory:", name);
         }
@@ -202,8 +202,10 @@ static void add_who_rows(struct grid *grid, const struct report *report)
         if (!isnan(gpu_unavailable_mib(gpu)))
             buf_printf(&line, ", %s, load %s", memory_of(arena, gpu),
                        cell_number(arena, gpu_get(gpu, GPU_LOAD), "%"));
-        if (gpu->lease.pid)
-            buf_printf(&line, ", leased to %d", gpu->lease.pid);
+        if (gpu->lease.pid && isinf(gpu->leased_mib))
+            buf_printf(&line, ", leased to gpuwhy run (%d)", gpu->lease.pid);
+        else if (gpu->lease.pid)
+            buf_printf(&line, ", %s leased", format_mib(arena, gpu->leased_mib));
         grid_add_line(grid, color_of(row, COLOR_BOLD), buf_str(&line));
         bool has_rows = LIST_ANY(holder, row->holders, !holder->is_minor);
         if (has_rows && !has_header)

@@ -30,7 +30,7 @@ def test_a_busy_server(simulate):
 
 
 def test_the_table(simulate):
-    machine = simulate("eight-healthy")
+    machine = simulate("eight-healthy", "[process own]\ncommand = /usr/bin/gpuwhy --helper nvml\nmonitors = yes")  # fmt: skip
     lines = [" ".join(line.split()) for line in machine.run("who").stdout.splitlines()]
     job = f"{machine.pids['rank0']} {machine.pids['launcher']}"
     assert lines[0] == "GPU 0 H100 80GB HBM3: busy, 59.6/80 GiB, load 98%"

@@ -129,6 +129,21 @@ def test_shared_leases_count_what_each_asked_for(simulate_recorded):
         assert "is leased to" in picked(machine, "--min-free", "4G")
         assert "is leased to" in picked(machine)
         assert picked(machine, "--min-free", "2G") == "0"
+        assert ", 8.0 GiB leased\n" in machine.ask("who").stdout
+
+
+def test_a_refusal_offers_to_share_only_what_can_be_shared(simulate_recorded):
+    machine = simulate_recorded("four-2080ti", "[machine]\ngpus = 1")
+    with holding(machine, "--min-free", "4G"):
+        for refusal in picked(machine), run(machine, "-n", "1", "true").stderr:
+            assert (
+                "--wait to wait for them, or --min-free SIZE to share (up to 6G is free)" in refusal
+            )
+        assert picked(machine, "--min-free", "6G") == "0"
+    wait_for(lambda: picked(machine) == "0")
+    with holding(machine, "-n", "1") as relay:
+        assert picked(machine).endswith("; add --wait to wait for them\n")
+        assert f", leased to gpuwhy run ({relay.pid})\n" in machine.ask("who").stdout
 
 
 def test_the_queue_is_first_come_first_served(simulate_recorded):

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 from support.harness import quoted, xid
-from support.jobs import python, read_until, reports, running
+from support.jobs import python, read_until, reports, run, running
 
 pytestmark = pytest.mark.clock_speed(4)
 
@@ -39,7 +39,20 @@ def test_early_warnings(simulate_recorded):
         assert "Another job has started on GPU 0" in said and "gpu-overheat" in said
         machine.log_kernel(xid(79, "GPU has fallen off the bus.", "0000:41:00"))
         said = read_until(healthy.stderr, "Save a checkpoint now")
-    assert said.count("gpuwhy:") == 1
+    assert said.count("gpuwhy:") == said.count("gpuwhy: report on this run\n") == 1
+
+
+@pytest.mark.parametrize(("their_mib", "is_warned"), [(1000, False), (8000, True)])
+def test_a_job_that_asked_to_share_is_warned_only_if_its_share_is_taken(simulate_recorded, their_mib, is_warned):  # fmt: skip
+    machine = simulate_recorded("four-2080ti", "[process theirs]\nuser = grace\nname = blender")
+    job = python(machine, f"""
+        import simjob
+        simjob.hold(0, 2000, load=95); time.sleep(5 / SPEED)
+        simjob.set_gpu(0, memory_used=2000 + {their_mib}, computing=f"{{os.getpid()}}:2000 {machine.pids['theirs']}:{their_mib}")
+        time.sleep(15 / SPEED)
+    """)  # fmt: skip
+    done = run(machine, "--gpus", "0", "--min-free", "4G", *job)
+    assert ("Another job has started" in done.stderr) == is_warned, done.stderr
 
 
 def test_ram_that_runs_out_is_foretold(machine):

@@ -86,6 +86,7 @@ static enum exit_status pick(struct settings *settings, char **operands)
     struct lease_options options = {
         .request = settings->gpus,
         .waits = settings->waits,
+        .suggests_flags = true,
         .owner = getpid(),
         .collect = {settings->timeout_s, .python = settings->python, .supply_w = NAN},
         .on_waiting = show_waiting,

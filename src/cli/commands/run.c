@@ -28,7 +28,7 @@ static void format_report(void *context, struct report *report, struct buf *out)
     const struct output *output = context;
     if (output->settings->format == FORMAT_TEXT) {
         report_shorten(report);
-        buf_puts(out, "gpuwhy:\n");
+        buf_puts(out, "gpuwhy: report on this run\n");
     }
     AUTO(buf_free) struct buf text = {0};
     report->keeps_names = output->settings->keeps_names;

@@ -217,11 +217,11 @@ static bool lease_gpus(struct supervisor *supervisor, struct lease_options *want
     wanted->on_first_check = on_first_check;
     wanted->on_waiting = on_waiting;
     wanted->context = supervisor;
+    wanted->suggests_flags = true;
     int result = lease_acquire(lease, wanted, &error);
     on_waiting(supervisor, NULL);
     if (result < 0) {
-        supervisor_print(supervisor, "%s%s", error.text,
-                         result == LEASE_BUSY ? "; add --wait to wait for them" : "");
+        supervisor_print(supervisor, "%s", error.text);
         return false;
     }
 
@@ -281,6 +281,7 @@ bool job_start_prepare(struct supervisor *supervisor)
 {
     struct lease_options wanted = supervisor->options->lease;
     describe_run(supervisor);
+    supervisor->job.share_mib = wanted.request.min_free_mib;
     wanted.collect.python = python_of(supervisor);
     if (supervisor->options->wants_gpus && !lease_gpus(supervisor, &wanted))
         return false;
