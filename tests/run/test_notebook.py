@@ -231,6 +231,15 @@ def test_the_kernel_log_says_whom_linux_killed_for_ram(open_notebook):
         assert "while no cell was running" in verdict and finding in verdict
 
 
+def test_sigterm_as_the_ram_runs_out_is_no_restart(open_notebook):
+    notebook = open_notebook()
+    notebook.machine.write(
+        "/proc/meminfo", f"MemTotal: {64 << 20} kB\nMemAvailable: {5 << 20} kB\n"
+    )
+    verdict = notebook.verdict_after("time.sleep(3); os.kill(os.getpid(), 15); time.sleep(600)")
+    assert "ended as the RAM ran out" in verdict and "5.0 GiB of RAM was left" in verdict
+
+
 def test_a_crash_is_told_though_the_parent_reaped_the_kernel_at_once(open_notebook):
     notebook = open_notebook()
     [watcher] = notebook.watchers()

@@ -19,6 +19,8 @@
 #define TICK_S 1.0
 /* Without a pidfd, the kernel must be seen before its parent reaps it. */
 #define TICK_WITHOUT_PIDFD_S 0.1
+/* By default, earlyoom sends SIGTERM when 10% of the RAM is left. */
+#define LOW_RAM_SHARE 0.12
 #define MAX_RECORD_BYTES (64 * MIB)
 
 static bool is_empty(int fd)
@@ -27,20 +29,32 @@ static bool is_empty(int fd)
     return fstat(fd, &status) < 0 || status.st_size == 0;
 }
 
+/* It may have fallen as much again since the last reading. */
+static double free_mib_if_low(struct ram before, struct ram last)
+{
+    double free_mib = last.total_mib - last.used_mib;
+    return free_mib - fmax(last.used_mib - before.used_mib, 0) < LOW_RAM_SHARE * last.total_mib
+               ? free_mib
+               : NAN;
+}
+
 /* Returns early if the record is emptied. */
 static struct kernel_death await_end(const struct process *kernel, int record_fd)
 {
     AUTO(close_fd) int pidfd = kill_open_pidfd(kernel->pid);
-    double oom_kills_before = collect_ram().oom_kills;
+    struct ram last = collect_ram(), before = last;
     while (proc_is_running(kernel) && !is_empty(record_fd)) {
-        double oom_kills = collect_ram().oom_kills;
+        struct ram ram = collect_ram();
         struct process now = proc_read_real(kernel->pid);
-        if (!now.is_killed && !now.is_exiting && !now.is_zombie && !now.is_gone)
-            oom_kills_before = oom_kills;
+        if (!now.is_killed && !now.is_exiting && !now.is_zombie && !now.is_gone) {
+            before = last;
+            last = ram;
+        }
         clock_poll(&(struct pollfd){pidfd, POLLIN}, 1, pidfd < 0 ? TICK_WITHOUT_PIDFD_S : TICK_S);
     }
     int status = proc_exit_status(kernel);
-    return (struct kernel_death){kernel->pid, status, collect_ram().oom_kills - oom_kills_before};
+    return (struct kernel_death){kernel->pid, status, collect_ram().oom_kills - last.oom_kills,
+                                 free_mib_if_low(before, last)};
 }
 
 static int likely_status(const struct kernel_death *death)
@@ -56,7 +70,8 @@ static int likely_status(const struct kernel_death *death)
 static bool was_intended(const struct kernel_death *death)
 {
     int number = run_signal(&(struct run){.status = death->status});
-    return number ? number == SIGTERM || number == SIGINT : !death->status || !death->record.cell;
+    return number ? (number == SIGTERM && isnan(death->free_ram_mib)) || number == SIGINT
+                  : !death->status || !death->record.cell;
 }
 
 static void watch(const struct process *kernel, int record_fd, const char *verdict_path)

@@ -108,6 +108,7 @@ void verdict_on_death(const struct kernel_death *death, struct buf *out)
     struct run run = run_that_took(DYING_S, death->status);
     run.saw_oom_kill = death->oom_kills > 0;
     run.had_enough_ram = death->oom_kills == 0;
-    struct notebook notebook = {.has_died = true, .package = record->package};
+    struct notebook notebook = {
+        .has_died = true, .package = record->package, .free_ram_mib = death->free_ram_mib};
     judge((struct job){.pid = death->pid, .notebook = &notebook}, &run, STR_EMPTY, out);
 }

@@ -10,8 +10,9 @@ void verdict_on_cell(int pid, double duration_s, struct str traceback, struct bu
 
 struct kernel_death {
     int pid;
-    int status;       /* as a shell gives it */
-    double oom_kills; /* how many Linux counted as it died; NAN if not known */
+    int status;          /* as a shell gives it */
+    double oom_kills;    /* how many Linux counted as it died; NAN if not known */
+    double free_ram_mib; /* when last seen, if it was then running out; or NAN */
     struct kernel_record record;
 };
 

@@ -160,11 +160,14 @@ static void blame_kernels_end(struct diagnosis *diagnosis, const struct job *job
 {
     int number = run_signal(job->run);
     enum signature_id id = number ? SIG_KERNEL_SIGNALLED : SIG_KERNEL_EXITED;
+    if ((number == SIGTERM || number == SIGKILL) && job->notebook->free_ram_mib >= 0)
+        id = SIG_KERNEL_ENDED_FOR_RAM;
     struct symptom *symptom =
         symptom_add(diagnosis, has_crashed ? SIG_KERNEL_CRASHED : id, &LOG_TIME_LIVE);
     symptom_set(symptom, "signal", strsignal(number));
     symptom_set_count(symptom, "status", job->run->status);
     symptom_set(symptom, "package", job->notebook->package);
+    symptom_set_mib(symptom, "spare", job->notebook->free_ram_mib);
     symptom_set(symptom, "had_enough_ram", job->run->had_enough_ram ? "yes" : NULL);
 }
 
