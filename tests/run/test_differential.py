@@ -222,8 +222,8 @@ def observe(machine, program, kind, prefix, directory):
 
 def without_messages(err, expected):
     """gpuwhy's own lines come whole, and only on standard error."""
-    err = re.sub(rb"(?m)^gpuwhy: .*\n", b"", err)
-    verdict = re.search(rb"(?m)^gpuwhy:\r?\n", err)
+    err = re.sub(rb"(?m)^gpuwhy: (?!report on).*\n", b"", err)
+    verdict = re.search(rb"(?m)^gpuwhy: report on this run\r?\n", err)
     err = err[: verdict.start()] if verdict else err
     return expected if re.fullmatch(re.escape(expected) + rb"\r?\n", err) and verdict else err
 

@@ -122,7 +122,7 @@ def test_a_file_is_followed_from_where_the_job_began(machine, mode):
     machine.write("/log", "RuntimeError: CUDA error: device-side assert triggered\n")
     with machine.path("/log").open(mode) as log:
         run(machine, "sh", "-c", "printf 'step 41\\nKeyError: 7'; exit 1", stdout=log, stderr=log)
-    assert "KeyError: 7\ngpuwhy:\n" in machine.path("/log").read_text()
+    assert "KeyError: 7\ngpuwhy: report on this run\n" in machine.path("/log").read_text()
     (record,) = machine.history()["runs"]
     assert (record["verdict"], record["progress"]) == ("job-code-error", "step 41")
 

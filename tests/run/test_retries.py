@@ -288,6 +288,9 @@ if attempt == 1:
         ["1", "2 --from ./step-1.safetensors --note a b"][:count],
     )
     assert ("may not have finished" in done.stderr) == (count == 2)
+    if name == "USR1" and count == 2:
+        first, _ = machine.history()["runs"][0]["attempts"]
+        assert machine.explain("--run", first["id"])["findings"][0]["id"] == "gpu-off-bus", first
 
 
 @pytest.mark.parametrize(
