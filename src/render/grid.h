@@ -22,7 +22,7 @@ struct grid {
     /* Omit the options of commands, because no mask can know which of them are secret. */
     bool is_for_sharing;
     bool keeps_long_cells;
-    bool may_wrap; /* in text, the columns that do not fit go on a second line */
+    bool may_wrap; /* in text, the cells that do not fit go on a second line */
 };
 
 #define GRID_ADD(grid, row_color, ...)                                                             \

@@ -56,6 +56,15 @@ static const char *pace_of(struct arena *arena, const struct run *run)
                         run->slowdown.cause == SLOW_NONE ? "" : " " SLOW_MARK);
 }
 
+/* What its output said, or else what the hook counted. */
+static const char *progress_of(struct arena *arena, const struct run *run)
+{
+    if (run->progress || !(run->pace.steps > 0))
+        return run->progress ? run->progress : "-";
+    return arena_printf(arena, "%s step%s", format_count(arena, run->pace.steps),
+                        run->pace.steps == 1 ? "" : "s");
+}
+
 static void explain_slow_mark(struct grid *grid)
 {
     const char *text = SLOW_MARK " marks a slow run; 'gpuwhy explain --run ID' says why.";
@@ -97,9 +106,9 @@ static void add_runs(struct grid *grid, const struct history_view *view)
         GRID_ADD(grid, COLOR_PLAIN, run_id(run, arena),
                  format_time(arena, TO_THE_MINUTE, run_first_attempt(run)->started.wall_s),
                  format_duration(arena, run_total_s(run)),
-                 gpus.len ? arena_copy(arena, buf_str(&gpus)) : "-",
-                 run->progress ? run->progress : "-", pace_of(arena, run),
-                 outcome_of(arena, history, run), grid->is_for_sharing ? run->label : run->command);
+                 gpus.len ? arena_copy(arena, buf_str(&gpus)) : "-", progress_of(arena, run),
+                 pace_of(arena, run), outcome_of(arena, history, run),
+                 grid->is_for_sharing ? run->label : run->command);
         grid->rows.items[grid->rows.count - 1]->run = run;
         has_slow_run |= run->slowdown.cause != SLOW_NONE;
     }

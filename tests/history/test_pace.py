@@ -53,16 +53,19 @@ def test_json_has_the_phases_and_null_for_what_is_not_known(machine):
     assert runs[3]["pace"] is None
 
 
-@pytest.mark.parametrize(
-    ("gpu_count", "second_line"), [(1, ["Command"]), (8, ["Outcome", "Command"])]
-)
-def test_a_wide_table_wraps_within_100_columns(machine, gpu_count, second_line):
+def test_steps_that_the_hook_counted_are_the_progress(machine):
+    rows = table_of_runs(machine)[1:-1]
+    assert [cells(row)[4] for row in rows] == ["39,000 steps", "25 steps", "1 step", "-"]
+
+
+@pytest.mark.parametrize("gpu_count", [1, 8])
+def test_only_a_wide_row_wraps_and_within_100_columns(machine, gpu_count):
+    before = table_of_runs(machine)[:-1]
     command = "python train.py" + " --epochs 90" * 20
     write_run(machine, 105, 60, 1, command, range(gpu_count), "epoch 31, step 12400", "job-illegal-access")  # fmt: skip
-    lines = table_of_runs(machine)
-    assert max(map(len, lines)) == 100
-    assert cells(lines[1]) == second_line
-    *_, progress, pace, outcome, shortened = cells(lines[-3] + "  " + lines[-2])
+    *others, line, second_line, _ = table_of_runs(machine)
+    assert others == before and len(line) <= len(second_line) == 100
+    *_, progress, pace, outcome, shortened = cells(line + "  " + second_line)
     assert (progress, pace, outcome) == ("epoch 31, step 12400", "-", "job-illegal-access")
     assert command.startswith(shortened.removesuffix("..."))
 
