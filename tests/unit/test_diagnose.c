@@ -1,6 +1,7 @@
 #include "diagnose/classify/gpu_activity.h"
 #include "diagnose/classify/gpu_limits.h"
 #include "diagnose/classify/idle_leftovers.h"
+#include "diagnose/classify/stack_lines.h"
 #include "model/evidence.h"
 
 #include "unit.h"
@@ -62,9 +63,42 @@ TEST(a_limit_of_zero_does_not_hide_the_other)
     assert_true(heat_limit_c(&gpu) == 92);
 }
 
+static void add_frame(struct arena *arena, struct stack *stack, enum frame_kind kind,
+                      const char *file, const char *function)
+{
+    *LIST_NEW(arena, &stack->frames[kind]) = (struct frame){file, 7, function};
+}
+
+TEST(stacks_leave_out_the_launcher_addresses_and_template_arguments)
+{
+    AUTO(arena_free) struct arena arena = {0};
+    struct stack_list list = {0};
+    struct stack *launcher = LIST_NEW(&arena, &list.stacks), *rank = LIST_NEW(&arena, &list.stacks);
+    *launcher = (struct stack){.pid = 10, .rank = NO_RANK, .worker = NO_WORKER};
+    *rank = (struct stack){.pid = 11, .parent = launcher, .is_peer = true, .worker = NO_WORKER};
+    add_frame(&arena, launcher, FRAME_MAIN, "torch/distributed/run.py", "main");
+    add_frame(&arena, rank, FRAME_MAIN, "train.py", "<module>");
+    add_frame(&arena, rank, FRAME_NATIVE, "", "0x7f3a1c2 (libc.so.6)");
+    add_frame(&arena, rank, FRAME_NATIVE, "", "call<ptr<Work, null<Work> > >::wait (libtorch.so)");
+    add_frame(&arena, rank, FRAME_NATIVE, "", "pybind11::initialize<ptr<Wo");
+    add_frame(&arena, rank, FRAME_NATIVE, "", "<module> (train.py:7)");
+
+    AUTO(buf_free) struct buf text = {0};
+    stack_lines_add(&list, &text);
+    assert_string_equal(arena_copy(&arena, buf_str(&text)),
+                        "rank 0 (pid 11):\n"
+                        "  train.py:7 in <module>\n"
+                        "pid 10: the launcher, which waits for its ranks\n"
+                        "rank 0 (pid 11), as py-spy sees it:\n"
+                        "  call::wait (libtorch.so)\n"
+                        "  pybind11::initialize\n"
+                        "  <module> (train.py:7)\n");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(stacks_leave_out_the_launcher_addresses_and_template_arguments),
         cmocka_unit_test(a_limit_of_zero_does_not_hide_the_other),
         cmocka_unit_test(without_memory_load_only_a_low_draw_is_a_spin),
         cmocka_unit_test(a_data_worker_is_no_server_whatever_sockets_it_has_inherited),

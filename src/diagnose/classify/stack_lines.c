@@ -43,6 +43,10 @@ static void add_group(const struct stack_list *list, const struct stack *first, 
         buf_puts(out, ": idle\n");
         return;
     }
+    if (stack_is_of_launcher(list, first)) {
+        buf_puts(out, ": the launcher, which waits for its ranks\n");
+        return;
+    }
     if (first->frames[FRAME_MAIN].count)
         buf_puts(out, ":\n");
     else
@@ -59,6 +63,27 @@ static void add_group(const struct stack_list *list, const struct stack *first, 
             add_frame("another thread: ", frame, out);
 }
 
+/* Leaves out a frame that has only an address, and the arguments of C++ templates. */
+static void add_native_frame(const char *text, struct buf *out)
+{
+    if (str_starts(str_of(text), "0x"))
+        return;
+    buf_puts(out, "  ");
+    size_t depth = 0;
+    for (const char *next = text; *next; next++) {
+        bool opens = *next == '<' &&
+                     (depth || (next > text && (is_alnum(next[-1]) || next[-1] == '_') &&
+                                !str_ends((struct str){text, (size_t)(next - text)}, "operator")));
+        if (opens)
+            depth++;
+        else if (depth)
+            depth -= *next == '>';
+        else
+            buf_putc(out, *next);
+    }
+    buf_putc(out, '\n');
+}
+
 void stack_lines_add(const struct stack_list *list, struct buf *out)
 {
     for (int is_peer = 1; is_peer >= 0; is_peer--)
@@ -68,11 +93,11 @@ void stack_lines_add(const struct stack_list *list, struct buf *out)
                 add_group(list, stack, out);
 
     LIST_EACH(stack, list->stacks) {
-        if (!stack->frames[FRAME_NATIVE].count)
+        if (!stack->frames[FRAME_NATIVE].count || stack_is_of_launcher(list, stack))
             continue;
         add_name(stack, out);
         buf_puts(out, ", as py-spy sees it:\n");
         LIST_EACH(frame, stack->frames[FRAME_NATIVE])
-            buf_printf(out, "  %s\n", frame->function);
+            add_native_frame(frame->function, out);
     }
 }

@@ -31,6 +31,12 @@ enum stack_wait stack_wait(const struct stack *stack)
     return stack->frames[FRAME_MAIN].count ? WAIT_OTHER : WAIT_UNKNOWN;
 }
 
+bool stack_is_of_launcher(const struct stack_list *list, const struct stack *stack)
+{
+    return has_frame(stack, PATTERN_LAUNCHER_FRAME) &&
+           LIST_ANY(child, list->stacks, child->parent == stack);
+}
+
 bool stack_is_of_busy_worker(const struct stack *stack)
 {
     const struct frame *callee = NULL;

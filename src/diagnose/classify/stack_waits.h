@@ -23,3 +23,5 @@ bool stacks_are_alike(const struct stack *a, const struct stack *b);
 /* The rank that the others seem to wait for: the only one that does not wait for its peers, or else
  * one whose stack is the rarest. NULL if all are alike. */
 const struct stack *stacks_odd_rank(const struct stack_list *list);
+/* Whether it is a launcher, such as torchrun, that has started its ranks. */
+bool stack_is_of_launcher(const struct stack_list *list, const struct stack *stack);
