@@ -59,6 +59,7 @@ sources += files(
   'rules/host/power_supply.c',
   'rules/job/changed_job.c',
   'rules/job/collective_mismatch.c',
+  'rules/job/collective_timeouts.c',
   'rules/job/failed_job.c',
   'rules/job/failed_kernel.c',
   'rules/job/gpu_memory_contents.c',

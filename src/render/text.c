@@ -19,11 +19,13 @@ struct part {
     const char *label;
     size_t first, second;   /* under the main finding; each further item is one less important */
     size_t first_elsewhere; /* under the other findings, whose further items come last */
+    size_t third;           /* if it does not follow from `second` */
 };
 
 static const struct part part_where = {"Where", ALWAYS, .first_elsewhere = 2};
 static const struct part part_suspect = {"Suspect", ALWAYS, .first_elsewhere = 7};
-static const struct part part_next = {"Next", ALWAYS, 4, 2};
+/* The first step may be only a way around the fault, and the second its cure. */
+static const struct part part_next = {"Next", ALWAYS, 2, 2, .third = 5};
 static const struct part part_evidence = {"Evidence", 1, 3, 6};
 static const struct part part_led_to = {"Led to", 2, 8, 10};
 static const struct part part_ruled_out = {"Ruled out", 2, 6};
@@ -66,8 +68,10 @@ static size_t item_priority(const struct writer *writer)
     const struct part *part = writer->part;
     if (writer->is_other_finding)
         return writer->item_count ? LAST_PRIORITY : part->first_elsewhere;
-    return writer->item_count ? MIN(part->second + writer->item_count - 1, LAST_PRIORITY)
-                              : part->first;
+    if (writer->item_count < 2)
+        return writer->item_count ? part->second : part->first;
+    size_t third = part->third ? part->third : part->second + 1;
+    return MIN(third + writer->item_count - 2, LAST_PRIORITY);
 }
 
 static void write_label(struct text_layout *layout, const char *label)

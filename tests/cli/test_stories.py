@@ -69,6 +69,7 @@ def test_2_cuda_hangs_and_ignores_ctrl_c(simulate_rescuable):
     check = machine.ask("check")
     assert verdict(machine.check()) == ["driver-hung", "gpu-ghost"]
     assert check.stdout.count("CUDA_VISIBLE_DEVICES=1 python") == 1
+    assert "gpuwhy rescue" in check.stdout, "the cure stays on the screen"
     assert "GPU 0 has a fault" in machine.ask("pick").stderr
     assert machine.ask("pick", "--min-free", "8G").stdout.endswith("CUDA_VISIBLE_DEVICES=1\n")
     assert "gpuwhy check" in machine.ask("explain").stdout
@@ -198,6 +199,7 @@ def test_6_a_launch_failure_at_a_different_epoch_each_time(simulate_recorded):
     third = run(machine, *train, env={"EPOCH": "17", "XID": xid(69, "Class Error: ChId 0010", "0000:21:00")})  # fmt: skip
     assert third.returncode == 1
     assert_guide_shows('My job fails with "unspecified launch failure"', third)
+    assert "1. Do not run the job on GPU 1" in third.stderr
 
     report = machine.explain()
     (finding,) = report["findings"]

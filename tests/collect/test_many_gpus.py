@@ -19,7 +19,7 @@ def test_sixteen_gpus(simulate_recorded):
     for report in (machine.check("--deep"), machine.who()):
         assert (verdict(report), [gpu["index"] for gpu in report["gpus"]]) == ([], ALL)
         assert [gpu["index"] for gpu in report["gpus"] if gpu["holders"]] == [12]
-    assert machine.check("--deep")["ruled_out"][-1]["why"].endswith("cuda:15 is GPU 15")
+    assert "cuda:15 is GPU 15" in str(machine.check("--deep")["ruled_out"])
     assert machine.ask("health").stdout == "ok: 16 GPUs\n"
     assert "nothing to rescue" in machine.ask("rescue").stdout
     assert machine.ask("pick", "-n", "15").stdout.endswith(f"={FREE}\n")

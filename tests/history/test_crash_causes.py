@@ -69,7 +69,7 @@ def test_the_stops_began_with_a_new_kernel(simulate_recorded):
         machine.reboot(clean=clean)
         machine.advance_clock(HOUR_S)
     report = machine.explain()
-    assert "kernel: 6.11.0-9-generic at all 2 crashes, but 6.8.0-45-generic for 20 days" in quoted(report["findings"][0])  # fmt: skip
+    assert "kernel: 6.11.0-9-generic at both crashes, but 6.8.0-45-generic for 20 days" in quoted(report["findings"][0])  # fmt: skip
     assert "kernel-upgrade" in suspects(report)[:2]
 
 

@@ -139,6 +139,14 @@ def test_the_argument_that_fits_comes_first_and_the_good_run_can_be_repeated(pro
     assert project.shell(f"gpuwhy rerun {good} --yes").returncode == 0
 
 
+def test_the_only_change_is_the_first_suspect_for_an_error_in_the_code(project):
+    project.write("import sys\nassert 64 % int(sys.argv[2]) == 0, 'it must divide the width'")
+    good = project.succeed("python fit.py --heads 4")
+    finding = project.fail("python fit.py --heads 5")
+    assert ids(finding["suspects"])[0] == CHANGED
+    assert finding["next"][0]["command"] == f"gpuwhy rerun {good}"
+
+
 def test_variables_of_the_frameworks_and_of_the_source_are_compared(project):
     project.write("import os\n{'wide': 1}[os.environ['LAYOUT']]\nos.environ['HUB_TOKEN']")
     project.succeed(LAYOUT="wide", HUB_TOKEN="madeup-one")

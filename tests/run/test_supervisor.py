@@ -170,7 +170,12 @@ def test_a_job_that_was_cancelled_is_sent_to_slurm_only_under_slurm(machine, slu
 
 @pytest.mark.parametrize(
     ("before", "ending", "is_told"),
-    [("", "", True), ("print('Epoch 3')", "", False), ("", "os.kill(os.getpid(), 15)", False)],
+    [
+        ("", "", True),
+        ("print('Epoch 3')", "", False),
+        ("", "os.kill(os.getpid(), 15)", False),
+        ("", "raise RuntimeError('CUDA out of memory. Tried to allocate 3.00 GiB')", False),
+    ],
 )
 def test_an_old_driver_is_ruled_out_only_where_it_might_have_been_the_cause(machine, before, ending, is_told):  # fmt: skip
     machine.write("/usr/lib/python3/dist-packages/torch/version.py", "__version__ = '1.4.0'\ncuda = '10.0'\n")  # fmt: skip

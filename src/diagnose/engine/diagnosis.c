@@ -222,8 +222,13 @@ void note_unchecked_text(struct diagnosis *diagnosis, enum unchecked_id id)
 
 void note_evidence_gaps(struct diagnosis *diagnosis)
 {
-    LIST_EACH(gap, diagnosis->evidence->unchecked)
-        LIST_APPEND(diagnosis->arena, &diagnosis->report->not_checked, gap);
+    const struct history *history = diagnosis->evidence->history;
+    LIST_EACH(gap, diagnosis->evidence->unchecked) {
+        struct unchecked *noted = LIST_NEW(diagnosis->arena, &diagnosis->report->not_checked);
+        *noted = *gap;
+        if (history && history->is_foreign && str_ends(str_or_empty(gap->how), "gpuwhy setup"))
+            noted->how = "sudo gpuwhy setup  # on the machine that this black box is from";
+    }
     LIST_EACH(failure, diagnosis->evidence->probes.failures)
         note_unchecked(diagnosis, arena_printf(diagnosis->arena, "the %s probe", failure->probe),
                        arena_printf(diagnosis->arena, "it stopped with %s", failure->error), NULL);
@@ -250,6 +255,11 @@ const char *join(struct arena *arena, const char *list, const char *separator, c
     AUTO(free_pointer) char *item = must_format(format, args);
     va_end(args);
     return arena_printf(arena, "%s%s%s", list ? list : "", list ? separator : "", item);
+}
+
+const char *all_of(struct arena *arena, double count)
+{
+    return count == 2 ? "both" : arena_printf(arena, "all %.0f", count);
 }
 
 const char *command_on_box(const struct history *history, const char *command, struct arena *arena)

@@ -89,6 +89,11 @@ bool diagnosis_is_of_recording(const struct diagnosis *diagnosis);
 /* Whether any symptom for that finding is a warning or a fault. */
 bool diagnosis_has(const struct diagnosis *diagnosis, enum finding_id finding);
 
+/* Whether there are faults, and none of their findings has that suspect. It is then of no use to
+ * say that the suspect was ruled out, or was not checked. */
+bool diagnosis_points_away_from(const struct diagnosis *diagnosis, enum suspect_id suspect);
+bool lists_suspect(const struct suspect_text *suspects, enum suspect_id id);
+
 /* Whether a symptom of at least that severity concerns the health of this GPU. */
 bool diagnosis_blames(const struct diagnosis *diagnosis, const struct gpu *gpu,
                       enum severity at_least);
@@ -111,6 +116,9 @@ void rule_out(struct diagnosis *diagnosis, const char *what, const char *format,
 /* Returns `list` with one more item. An empty list is NULL, and takes no separator. */
 const char *join(struct arena *arena, const char *list, const char *separator, const char *format,
                  ...) PRINTF_LIKE(4);
+
+/* "both", or "all 3". */
+const char *all_of(struct arena *arena, double count);
 
 /* `command`, made to use the same black box. */
 const char *command_on_box(const struct history *history, const char *command, struct arena *arena);

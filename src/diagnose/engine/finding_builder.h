@@ -47,7 +47,6 @@ bool builder_is_unexplained(const struct finding_builder *builder);
  * if a value is missing. */
 const char *builder_format_symptom(const struct finding_builder *builder,
                                    const struct symptom *symptom, const char *template);
-bool lists_suspect(const struct suspect_text *suspects, enum suspect_id id);
 
 /* The parts of the finding, in this order. */
 void builder_cite(struct finding_builder *builder);

@@ -8,6 +8,20 @@ bool lists_suspect(const struct suspect_text *suspects, enum suspect_id id)
     return suspects->why != NULL;
 }
 
+bool diagnosis_points_away_from(const struct diagnosis *diagnosis, enum suspect_id suspect)
+{
+    bool has_fault = false;
+    LIST_EACH(symptom, diagnosis->symptoms) {
+        if (symptom->is_placed || symptom->severity < SEVERITY_WARNING)
+            continue;
+        if (lists_suspect(symptom->signature->wording.suspects, suspect) ||
+            lists_suspect(symptom->signature->finding->wording.suspects, suspect))
+            return false;
+        has_fault |= symptom->severity == SEVERITY_FAULT;
+    }
+    return has_fault;
+}
+
 static void append_suspect(struct finding_builder *builder, const struct suspect_text *suspect,
                            const char *why)
 {

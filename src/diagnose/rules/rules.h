@@ -72,6 +72,8 @@ void judge_collective_dumps(struct diagnosis *diagnosis);
 
 /* Adds a symptom about the rank that keeps the others waiting. NULL if their calls show none. */
 struct symptom *blame_rank(struct diagnosis *diagnosis, const struct stack_list *stacks);
+/* The same without dumps, from the messages about timeouts. */
+struct symptom *blame_rank_by_timeouts(struct diagnosis *diagnosis);
 /* Sets the value `name`, and NAME_many if there are several. */
 void symptom_set_ranks(struct symptom *symptom, const char *name, struct rank_set set,
                        struct arena *arena);

@@ -1,10 +1,49 @@
-/* Finds out whether the job made progress after each of its errors. */
+/* Finds out whether the job made progress before and after each of its errors. */
+
+#include <stdio.h>
 
 #include "parse/formats/parser.h"
 
-void progress_note_error(struct progress_reader *reader)
+/* A job that resumes starts at a high step, so only the rise counts. */
+#define STEPS_OF_LONG_TRAINING 100
+#define EPOCHS_OF_LONG_TRAINING 2
+/* Further on, the error may be from another run in the same log. */
+#define LINES_FROM_LOSS_TO_ERROR 150
+
+static void rise_add(struct rise *rise, const char *text)
+{
+    double count = str_number(str_of(text));
+    if (isnan(count))
+        return;
+    bool goes_on = rise->is_known && count >= rise->to;
+    *rise = (struct rise){true, goes_on ? rise->from : count, count};
+}
+
+/* Bars that load or prepare data count too, but have no loss. */
+static void read_training(struct progress_reader *reader, const struct line *line)
+{
+    if (!line_has(line, "oss") || !pattern_in(patterns[PATTERN_FINITE_LOSS], line->body))
+        return;
+    struct job_progress now = {0};
+    job_progress_read(&now, line->body);
+    rise_add(&reader->trained_steps, now.step);
+    rise_add(&reader->trained_epochs, now.epoch);
+    reader->last_loss_line = line->at.line;
+}
+
+void progress_note_error(struct progress_reader *reader, const struct line *line,
+                         struct log_event *event)
 {
     reader->wanted = ADVANCES_OF_PROGRESS;
+    if (!line_is_near(line, reader->last_loss_line, LINES_FROM_LOSS_TO_ERROR))
+        return;
+    const struct rise *steps = &reader->trained_steps, *epochs = &reader->trained_epochs;
+    char point[48] = "";
+    if (steps->to - steps->from >= STEPS_OF_LONG_TRAINING)
+        snprintf(point, sizeof point, "step %.0f", steps->to);
+    else if (epochs->to - epochs->from >= EPOCHS_OF_LONG_TRAINING)
+        snprintf(point, sizeof point, "epoch %g", epochs->to);
+    fields_set(&event->fields, "trained_to", str_of(point));
 }
 
 /* A redrawn bar repeats its step, and a list of settings has a batch size and a number of epochs.
@@ -29,6 +68,7 @@ static bool advances(struct progress_reader *reader, const struct line *line)
 
 void progress_read(struct progress_reader *reader, const struct line *line)
 {
+    read_training(reader, line);
     if (!reader->wanted || (line->from_kernel && line->from_syslog) || !advances(reader, line))
         return;
     reader->wanted--;

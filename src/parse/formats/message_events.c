@@ -72,5 +72,5 @@ void message_make_event(struct parser *parser, const struct line *line,
         return;
     event->manner = is_logged_as_warning(line, match->start) ? MANNER_WARNING : MANNER_PLAIN;
     traceback_annotate(&parser->traceback, line, event);
-    progress_note_error(&parser->progress);
+    progress_note_error(&parser->progress, line, event);
 }

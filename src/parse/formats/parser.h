@@ -103,14 +103,24 @@ struct advance {
     bool has_finite_loss;
 };
 
+/* A count of steps or epochs, since it last fell. */
+struct rise {
+    bool is_known;
+    double from, to;
+};
+
 struct progress_reader {
+    struct rise trained_steps, trained_epochs; /* in the lines that have a loss */
+    uint64_t last_loss_line;
     unsigned wanted; /* advances; lines are searched only until the last error has enough */
     double epoch, step;
     size_t count;
     struct advance advances[KEPT_ADVANCES]; /* the newest */
 };
 
-void progress_note_error(struct progress_reader *reader);
+/* Also gives the event the value "trained_to", if the job had trained for long just before it. */
+void progress_note_error(struct progress_reader *reader, const struct line *line,
+                         struct log_event *event);
 void progress_read(struct progress_reader *reader, const struct line *line);
 /* Sets `later_progress` and `lines_after` in the events of this input. */
 void progress_finish(struct parser *parser);

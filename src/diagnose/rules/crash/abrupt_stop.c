@@ -110,10 +110,13 @@ static void list_other_stops(struct diagnosis *diagnosis)
     if (count == 0)
         return;
     struct symptom *annotation = annotation_add(diagnosis, SIG_OTHER_STOPS);
-    symptom_set_count(annotation, "count", count + 1);
-    symptom_set_count(annotation, "boots",
-                      (double)history->boots.count -
-                          history->boots.items[history->boots.count - 1]->is_current);
+    double stops = count + 1;
+    double ended =
+        (double)history->boots.count - history->boots.items[history->boots.count - 1]->is_current;
+    symptom_set(annotation, "share",
+                stops == ended ? all_of(diagnosis->arena, stops)
+                               : arena_printf(diagnosis->arena, "%.0f of the %.0f", stops, ended));
+    symptom_set(annotation, "has_several", count > 1 ? "yes" : NULL);
     symptom_printf(annotation, "times", "%s%s", times,
                    count > MAX_STOPS_LISTED ? " and earlier ones" : "");
 }

@@ -112,7 +112,8 @@ static bool compare_setting(struct diagnosis *diagnosis, const struct setting *s
     symptom_set(annotation, "good", other_value);
     symptom_set(annotation, "stops",
                 same.stops == 1 ? "the crash"
-                                : arena_printf(diagnosis->arena, "all %.0f crashes", same.stops));
+                                : arena_printf(diagnosis->arena, "%s crashes",
+                                               all_of(diagnosis->arena, same.stops)));
     symptom_set(annotation, "span", describe_exposure(diagnosis, other.span_s));
     if (same.stops < 2)
         annotation->confidence = CONFIDENCE_POSSIBLE;

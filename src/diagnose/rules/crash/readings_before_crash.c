@@ -85,7 +85,7 @@ static bool judge_responsiveness(struct diagnosis *diagnosis)
         rule_out(diagnosis, "a GPU failing before the stop", "%s responded until the last second",
                  evidence->gpus.count == 1
                      ? "it"
-                     : arena_printf(diagnosis->arena, "all %zu", evidence->gpus.count));
+                     : all_of(diagnosis->arena, (double)evidence->gpus.count));
     return all_reach;
 }
 

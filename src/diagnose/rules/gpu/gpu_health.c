@@ -261,6 +261,7 @@ void rule_out_gpu_heat(struct diagnosis *diagnosis)
         if (gpu_peak(gpu, GPU_TEMPERATURE) > (hottest ? gpu_peak(hottest, GPU_TEMPERATURE) : 0))
             hottest = gpu;
     if (!hottest || diagnosis->has_hot_gpu ||
+        (diagnosis->evidence->machine && diagnosis_points_away_from(diagnosis, SUSPECT_COOLING)) ||
         LIST_ANY(gpu, diagnosis->evidence->gpus, hides_its_temperature(gpu)))
         return;
     const char *heat =

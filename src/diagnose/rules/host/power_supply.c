@@ -13,8 +13,9 @@ void judge_power_supply(struct diagnosis *diagnosis)
 
     struct power_budget budget = power_budget_of(evidence, diagnosis->arena);
     if (!budget.is_known) {
-        note_unchecked_text(diagnosis, budget.limits_w == 0 ? UNCHECKED_POWER_LIMITS
-                                                            : UNCHECKED_SUPPLY_RATING);
+        if (!diagnosis_points_away_from(diagnosis, SUSPECT_POWER_SUPPLY))
+            note_unchecked_text(diagnosis, budget.limits_w == 0 ? UNCHECKED_POWER_LIMITS
+                                                                : UNCHECKED_SUPPLY_RATING);
         return;
     }
     double peak_w = budget.spikes_w + budget.rest_w;

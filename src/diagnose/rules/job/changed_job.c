@@ -173,6 +173,19 @@ static struct symptom *describe(const struct comparison *both, const struct chan
     return wording;
 }
 
+/* An error in the code comes again on each run, so if only one change can explain it, it does. */
+static void blame_only_change(struct comparison *both, const struct failure *failure)
+{
+    struct described *first = both->changes.count ? both->changes.items[0] : NULL;
+    if (!first || first->suspicion != SUSPICION_POSSIBLE ||
+        failure->kind != &finding_kinds[FINDING_JOB_CODE_ERROR] ||
+        (both->changes.count > 1 && both->changes.items[1]->suspicion))
+        return;
+    enum change_kind kind = first->change->kind;
+    first->suspicion =
+        kind == CHANGE_ARGUMENT || kind == CHANGE_VARIABLE ? SUSPICION_FITS : SUSPICION_LIKELY;
+}
+
 /* `failure` may be NULL. */
 static void rank_changes(struct comparison *both, const struct failure *failure)
 {
@@ -246,6 +259,7 @@ void compare_with_good_run(struct diagnosis *diagnosis)
         return;
     }
 
+    blame_only_change(&both, &failure);
     enum suspicion suspicion =
         both.changes.count ? both.changes.items[0]->suspicion : SUSPICION_NONE;
     const char *text =

@@ -142,7 +142,7 @@ struct symptom *blame_rank(struct diagnosis *diagnosis, const struct stack_list 
     if (!blame.culprits.count || !blame.waiters.count ||
         (blame.kind > BLAME_OTHER_TENSOR && !is_hung && has_other_cause(diagnosis)) ||
         (blame.kind == BLAME_NO_DUMP && !absence_of_dump_counts(diagnosis, &blame, stacks)))
-        return NULL;
+        return blame_rank_by_timeouts(diagnosis);
     return add_symptom(diagnosis, &blame, stacks);
 }
 

@@ -218,10 +218,12 @@ void offer_rerun(struct diagnosis *diagnosis)
         !(audience_of(diagnosis->evidence, (struct symptom *[]){error, NULL}) &
           AUDIENCE_BIT(AUDIENCE_NVIDIA)))
         return;
+    bool blames_gpu = LIST_ANY(annotation, diagnosis->annotations,
+                               symptom_has_signature(annotation, SIG_RUNS_FAIL_ON_ONE_GPU));
     struct symptom *offer = annotation_add(diagnosis, SIG_OFFER_RERUN);
-    offer->comes_first =
-        !LIST_ANY(symptom, diagnosis->symptoms, symptom->comes_first || names_its_cure(symptom));
-    symptom_set(offer, "has_cure", offer->comes_first ? "" : "yes");
+    offer->comes_first = !blames_gpu && !LIST_ANY(symptom, diagnosis->symptoms,
+                                                  symptom->comes_first || names_its_cure(symptom));
+    symptom_set(offer, "has_cure", offer->comes_first || blames_gpu ? "" : "yes");
     if (!launches_waited(run))
         symptom_set(offer, "place", shorten(diagnosis, raised_at(diagnosis)));
 }

@@ -131,6 +131,7 @@ static void judge_figures(struct diagnosis *diagnosis, struct symptom *symptom)
     } else if (is_fragmented(idle, wanted, total)) {
         symptom_set_signature(symptom, &signatures[SIG_OOM_FRAGMENTED]);
     } else if (others < FIGURE_CONTEXT_AND_LIBRARIES_MIB) {
+        symptom_set(symptom, "had_gpu_alone", "yes");
         rule_out(diagnosis, "other jobs on the GPU", "this job itself held %s of %s",
                  format_mib(diagnosis->arena, own), format_mib(diagnosis->arena, total));
     }

@@ -117,6 +117,11 @@ static struct symptom *blame_process(struct diagnosis *diagnosis, const struct s
     return symptom ? symptom : blame_innermost(diagnosis, list);
 }
 
+static bool kills_on_hang(const struct run *run)
+{
+    return str_has(str_or_empty(run->settings), "--kill-on-hang");
+}
+
 static void set_stall(struct symptom *symptom, const struct run *run)
 {
     symptom_set_duration(symptom, "span", run->hung_s);
@@ -124,8 +129,15 @@ static void set_stall(struct symptom *symptom, const struct run *run)
     symptom_set(symptom, "is_spinning", run->hangs_spinning ? "yes" : NULL);
     if (run->odd_rank >= 0)
         symptom_set_count(symptom, "odd_rank", run->odd_rank);
-    if (run->settings && strstr(run->settings, "--kill-on-hang"))
-        symptom_set(symptom, "kills_on_hang", "yes");
+    symptom_set(symptom, "kills_on_hang", kills_on_hang(run) ? "yes" : NULL);
+}
+
+/* A launcher reports gpuwhy's signal as it would anyone's. */
+static void note_own_kill(struct diagnosis *diagnosis)
+{
+    LIST_EACH(symptom, diagnosis->symptoms)
+        symptom->is_placed |= symptom_is(symptom, FINDING_JOB_CANCELLED);
+    annotation_add(diagnosis, SIG_KILLED_FOR_HANG);
 }
 
 void judge_hang(struct diagnosis *diagnosis)
@@ -144,6 +156,8 @@ void judge_hang(struct diagnosis *diagnosis)
     symptom->stands_alone = !run->has_ended;
     set_stall(symptom, run);
     set_stall(annotation_add(diagnosis, run->hangs_spinning ? SIG_JOB_SPINS : SIG_JOB_SLEEPS), run);
+    if (run->has_ended && kills_on_hang(run))
+        note_own_kill(diagnosis);
     if (diagnosis->evidence->collectives.lacking)
         symptom_set(annotation_add(diagnosis, SIG_NO_FLIGHT_RECORDER), "release",
                     diagnosis->evidence->collectives.lacking);

@@ -132,10 +132,14 @@ void judge_past_leaks(struct diagnosis *diagnosis)
         if (!job || run_uses(job->run, &gpu->id))
             level_mib = fmax(level_mib, own_mib);
     }
-    if ((job || !diagnosis_is_of_recording(diagnosis)) && level_mib > 0 &&
-        !diagnosis_has(diagnosis, FINDING_JOB_GPU_LEAK))
-        rule_out(diagnosis, "a GPU memory leak", "memory use stayed constant, at %s",
-                 format_mib(diagnosis->arena, level_mib));
+    if ((!job && diagnosis_is_of_recording(diagnosis)) || !(level_mib > 0) ||
+        diagnosis_has(diagnosis, FINDING_JOB_GPU_LEAK))
+        return;
+    rule_out(diagnosis, "a GPU memory leak", "memory use stayed constant, at %s",
+             format_mib(diagnosis->arena, level_mib));
+    LIST_EACH(symptom, diagnosis->symptoms)
+        if (symptom_is(symptom, FINDING_JOB_GPU_OOM))
+            symptom_set(symptom, "did_not_grow", "yes");
 }
 
 /* Tries longer and longer spans, up to the latest reading. */

@@ -99,10 +99,7 @@ void annotate_repeated_failures(struct diagnosis *diagnosis)
     if (is_one_gpu)
         annotation->event.gpu = *run->gpus.items[0];
     symptom_set_count(annotation, "count", earlier.failures + 1);
-    symptom_set(annotation, "all",
-                earlier.failures == 1
-                    ? "both"
-                    : arena_printf(diagnosis->arena, "all %.0f", earlier.failures + 1));
+    symptom_set(annotation, "all", all_of(diagnosis->arena, earlier.failures + 1));
     symptom_set(annotation, "progress", run->progress);
     symptom_set(annotation, "steps", earlier.steps);
     symptom_set(annotation, "gpu_set",

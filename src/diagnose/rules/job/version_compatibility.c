@@ -57,16 +57,32 @@ static const char *oldest_driver_for(const char *cuda)
     return NULL;
 }
 
+/* An old driver shows before the first step, as an error of the driver, the build or a kernel. */
+static bool may_be_old_driver(const struct diagnosis *diagnosis)
+{
+    const struct job *job = diagnosis->evidence->job;
+    if (job && (job->run->progress || job->run->pace.steps > 0 || run_signal(job->run)))
+        return false;
+    bool has_fault = false;
+    LIST_EACH(symptom, diagnosis->symptoms) {
+        if (symptom->severity < SEVERITY_FAULT)
+            continue;
+        enum finding_class class = symptom_class(symptom);
+        if (class == CLASS_DRIVER || class == CLASS_BUILD || class == CLASS_CONTAINER ||
+            symptom_has_trait(symptom, TRAIT_GPU_ERROR))
+            return true;
+        has_fault = true;
+    }
+    return !has_fault;
+}
+
 static void judge_driver_age(struct diagnosis *diagnosis, const struct setup *setup)
 {
     const char *needed = oldest_driver_for(setup->cuda_version);
     if (!needed || !setup->driver)
         return;
     if (version_compare(setup->driver->value, needed) >= 0) {
-        /* An old driver shows as an error, before the first step. */
-        const struct job *job = diagnosis->evidence->job;
-        bool is_irrelevant = job && (job->run->progress || run_signal(job->run));
-        if (!diagnosis_has(diagnosis, FINDING_DRIVER_TOO_OLD) && !is_irrelevant)
+        if (!diagnosis_has(diagnosis, FINDING_DRIVER_TOO_OLD) && may_be_old_driver(diagnosis))
             rule_out(diagnosis, "a driver too old for the build",
                      "%s with CUDA %s needs driver %s, and this is %s", setup->framework,
                      setup->cuda_version, needed, setup->driver->value);
