@@ -85,6 +85,11 @@ def texts():
     return [(path, path.read_text()) for pattern in patterns for path in ROOT.glob(pattern)]
 
 
+def test_a_black_box_that_is_given_as_a_log_is_pointed_out():
+    assert "only --dir reads" in gpuwhy("explain", ROOT / "examples/simulated-power-cut").stderr
+    assert "--dir" not in gpuwhy("explain", ROOT / "tests/captures").stderr
+
+
 def test_every_flag_that_is_suggested_or_documented_exists():
     mention = re.compile(rf"gpuwhy ({'|'.join(COMMANDS)})((?: --?[a-z][\w-]*(?:[ =][^-\s`'|#][^\s`']*)?)+)")  # fmt: skip
     found = [(path, *match) for path, text in texts() for match in mention.findall(text)]

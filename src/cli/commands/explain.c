@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "blackbox/box.h"
 #include "cli/flags.h"
 #include "cli/input_files.h"
 #include "cli/time_flags.h"
@@ -15,11 +16,20 @@
 
 static struct incident_query query;
 
+static bool has_black_box(const char *path)
+{
+    AUTO(box_close) struct box box = {0};
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode) &&
+           box_open(&box, path, &(struct error){0}) == 0;
+}
+
 static enum exit_status explain_inputs(char *const *paths, const struct settings *settings)
 {
     size_t count = 0;
-    while (paths[count])
-        count++;
+    for (; paths[count]; count++)
+        if (has_black_box(paths[count]))
+            cli_print_error("%s has a black box, which only --dir reads", paths[count]);
     AUTO(evidence_free) struct evidence evidence = {0};
     bool all_were_read = inputs_read(&evidence, paths, count);
     if (evidence.input_count == 0)
