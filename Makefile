@@ -25,7 +25,7 @@ run:
 	@echo "Its page is file://$(abspath $(BUILD))/power-cut.html"
 
 with-tests: all
-	@meson configure $(BUILD) -Dtests=true
+	@grep -qs '^tests = true' $(BUILD)/meson-private/cmd_line.txt || meson configure $(BUILD) -Dtests=true
 	@ninja -C $(BUILD)
 
 test:
