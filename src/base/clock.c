@@ -18,7 +18,7 @@ double calendar_day_s(int year, int month, int day)
 int calendar_zone_s(double utc_s)
 {
     struct tm date = {0};
-    time_t whole = fabs(utc_s) < 1e12 ? (time_t)utc_s : 0;
+    time_t whole = calendar_whole_s(utc_s);
     localtime_r(&whole, &date);
     return (int)date.tm_gmtoff;
 }

@@ -12,6 +12,11 @@
 
 /* Seconds from 1970-01-01 to the start of that day, with no time zone involved. */
 double calendar_day_s(int year, int month, int day);
+/* For gmtime_r() and localtime_r(). 0 for NAN, and for a time that no calendar has. */
+static inline time_t calendar_whole_s(double time_s)
+{
+    return fabs(time_s) < 1e12 ? (time_t)time_s : 0;
+}
 /* How far the local clock was ahead of UTC at that time. */
 int calendar_zone_s(double utc_s);
 

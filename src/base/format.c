@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "base/buf.h"
+#include "base/clock.h"
 
 const char *format_count(struct arena *arena, double count)
 {
@@ -57,7 +58,7 @@ const char *format_time(struct arena *arena, const char *layout, double utc_s)
 {
     char text[64];
     struct tm date;
-    time_t whole = fabs(utc_s) < 1e12 ? (time_t)utc_s : 0;
+    time_t whole = calendar_whole_s(utc_s);
     if (isnan(utc_s) || !localtime_r(&whole, &date) || !strftime(text, sizeof text, layout, &date))
         return "an unknown time";
     return arena_copy(arena, str_of(text));

@@ -65,8 +65,7 @@ double str_number(struct str s)
 
 int str_int(struct str s, int otherwise)
 {
-    double number = str_number(s);
-    return fabs(number) <= INT_MAX ? (int)number : otherwise;
+    return int_or(str_number(s), otherwise);
 }
 
 int str_whole_number(struct str s)

@@ -1,6 +1,7 @@
 /* The few macros that every file uses, and allocation that cannot fail. */
 #pragma once
 
+#include <limits.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -38,3 +39,9 @@ char *must_format(const char *format, va_list args) __attribute__((returns_nonnu
 /* For AUTO. They accept NULL and -1. */
 void free_pointer(void *pointer_to_pointer);
 void close_fd(const int *fd);
+
+/* A plain cast is undefined for NAN, and for a number that does not fit. */
+static inline int int_or(double number, int otherwise)
+{
+    return number >= -INT_MAX && number <= INT_MAX ? (int)number : otherwise;
+}

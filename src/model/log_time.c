@@ -10,7 +10,7 @@
 static struct tm calendar_of(double wall_s)
 {
     struct tm date = {0};
-    time_t whole = (time_t)wall_s;
+    time_t whole = calendar_whole_s(wall_s);
     gmtime_r(&whole, &date);
     return date;
 }

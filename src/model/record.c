@@ -1,7 +1,6 @@
 #include "model/record.h"
 
 #include <endian.h>
-#include <limits.h>
 #include <math.h>
 
 #define HEADER_BYTES 4
@@ -111,8 +110,7 @@ double record_take_number(struct str *values)
 
 int record_take_int(struct str *values)
 {
-    double number = record_take_number(values);
-    return fabs(number) <= INT_MAX ? (int)number : -1;
+    return int_or(record_take_number(values), -1);
 }
 
 bool record_take_bool(struct str *values)

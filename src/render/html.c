@@ -118,7 +118,7 @@ static const char *time_text(struct arena *arena, const struct timeline *timelin
 {
     char text[64] = "";
     struct tm date;
-    if (gmtime_r(&(time_t){(time_t)at_s + timeline->zone_s}, &date))
+    if (gmtime_r(&(time_t){calendar_whole_s(at_s) + timeline->zone_s}, &date))
         strftime(text, sizeof text, pattern, &date);
     return arena_copy(arena, str_of(text));
 }

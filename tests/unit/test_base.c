@@ -22,6 +22,16 @@ TEST(only_plain_decimals_are_numbers)
     assert_int_equal(str_int(str_of("99999999999999"), -1), -1);
 }
 
+TEST(a_number_that_does_not_fit_is_not_cast)
+{
+    assert_int_equal(int_or(-2.5, 7), -2);
+    assert_int_equal(int_or(2.3e251, 7), 7);
+    assert_int_equal(int_or(-INFINITY, 7), 7);
+    assert_int_equal(int_or(NAN, 7), 7);
+    assert_int_equal(calendar_whole_s(1798761600.5), 1798761600);
+    assert_int_equal(calendar_whole_s(1e300), 0);
+}
+
 TEST(a_number_is_rounded_as_by_strtod)
 {
     unsigned seed = 1;
@@ -94,6 +104,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(versions_compare_number_by_number),
         cmocka_unit_test(only_plain_decimals_are_numbers),
+        cmocka_unit_test(a_number_that_does_not_fit_is_not_cast),
         cmocka_unit_test(a_number_is_rounded_as_by_strtod),
         cmocka_unit_test(a_copy_never_ends_in_half_a_character),
         cmocka_unit_test(invalid_and_invisible_text_is_replaced),

@@ -101,7 +101,7 @@ int gpu_cuda_index(const struct evidence *evidence, const struct gpu *gpu)
     if (!gpu->readings[GPU_CUDA_ORDER].present)
         return NO_INDEX;
     if (!has_selection(evidence->machine))
-        return (int)gpu_get(gpu, GPU_CUDA_ORDER);
+        return int_or(gpu_get(gpu, GPU_CUDA_ORDER), NO_INDEX);
     struct selection selection = gpu_selection(evidence);
     for (size_t i = 0; i < selection.count; i++)
         if (selection.gpus[i] == gpu)
@@ -146,7 +146,7 @@ bool gpu_is_allocated(const struct evidence *evidence, const struct gpu *gpu)
 int cuda_number_by_bus(const struct evidence *evidence, const struct gpu *gpu)
 {
     if (evidence->machine && evidence->machine->vendor == VENDOR_AMD)
-        return gpu->readings[GPU_CUDA_ORDER].present ? (int)gpu_get(gpu, GPU_CUDA_ORDER) : NO_INDEX;
+        return int_or(gpu_get(gpu, GPU_CUDA_ORDER), NO_INDEX);
     int number = 0;
     LIST_EACH(other, evidence->gpus) {
         bool is_before = other->id.pci.known ? gpu_id_compare(&other->id, &gpu->id) < 0

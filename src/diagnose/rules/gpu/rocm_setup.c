@@ -79,7 +79,7 @@ static void judge_target(struct diagnosis *diagnosis, const struct gpu *gpu)
 {
     const struct fact *targets = evidence_fact(diagnosis->evidence, FACT_ROCM_TARGETS);
     struct arena *arena = diagnosis->arena;
-    int own = (int)fmin(gpu_get(gpu, GPU_GFX_TARGET), 999999);
+    int own = int_or(fmin(gpu_get(gpu, GPU_GFX_TARGET), 999999), 0);
     int used = target_for_jobs(diagnosis->evidence, own);
     bool is_other_family = used / 10000 != own / 10000;
     if (!targets || (build_has(targets, used, arena) && !is_other_family))
