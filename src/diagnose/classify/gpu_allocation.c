@@ -74,7 +74,7 @@ static struct selection cuda_selection(const struct evidence *evidence)
 {
     struct selection selection = {.variable = "CUDA_VISIBLE_DEVICES",
                                   .value = evidence->machine->visible_devices};
-    struct str rest = str_trim(str_of(selection.value));
+    struct str rest = str_trim(str_or_empty(selection.value));
     bool by_uuid = str_starts(rest, "GPU-");
     while (rest.len && !selection.problem) {
         selection.bad_entry = str_trim(str_split(&rest, ','));

@@ -29,7 +29,7 @@ struct selection {
     const char *problem; /* NULL if every entry is good */
 };
 
-/* The GPUs that a job started here would see, in its order. For NVIDIA it needs a variable. */
+/* The GPUs that a job started here would see, in its order. For NVIDIA, none without a variable. */
 struct selection gpu_selection(const struct evidence *evidence);
 /* Whether a variable limits which GPUs a job sees. */
 bool has_selection(const struct machine *machine);
