@@ -10,7 +10,8 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static char top[] = "/tmp/fuzz_checkpoint.XXXXXX";
+/* In RAM, since each truncation would wait for a disk. */
+static char top[] = "/dev/shm/fuzz_checkpoint.XXXXXX";
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
 {
