@@ -21,7 +21,7 @@ static void add_shortened(struct buf *line, const char *text, size_t room)
     bool is_cut = utf8_width(kept) > room;
     if (is_cut) /* each step below measures all that is left */
         kept = str_take(kept, MAX_CHARACTER_BYTES * room);
-    while (is_cut &&
+    while (is_cut && kept.len &&
            (utf8_width(kept) > room - strlen("...") || (kept.ptr[kept.len] & 0xC0) == 0x80))
         kept.len--;
     buf_printf(line, "%.*s%s", STR_ARG(kept), is_cut ? "..." : "");

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/format.h"
 #include "base/utf8.h"
+#include "render/grid.h"
 
 #include "unit.h"
 
@@ -60,6 +61,17 @@ TEST(invalid_and_invisible_text_is_replaced)
     assert_true(str_is(buf_str(&out), "a\uFFFDb\uFFFD\uFFFD\uFFFD\uFFFD\uFFFD\uFFFD\u00e9"));
 }
 
+TEST(a_cell_with_no_whole_character_can_be_shortened)
+{
+    AUTO(arena_free) struct arena arena = {0};
+    struct grid grid = {&arena};
+    char cell[200] = "";
+    memset(cell, 0x80, sizeof cell - 1);
+    GRID_ADD(&grid, COLOR_DIM, cell);
+    grid_lay_out(&grid, 40);
+    assert_string_equal(grid.rows.items[0]->line, "...");
+}
+
 TEST(lists_keep_their_items_as_they_grow)
 {
     AUTO(arena_free) struct arena arena = {0};
@@ -108,6 +120,7 @@ int main(void)
         cmocka_unit_test(a_number_is_rounded_as_by_strtod),
         cmocka_unit_test(a_copy_never_ends_in_half_a_character),
         cmocka_unit_test(invalid_and_invisible_text_is_replaced),
+        cmocka_unit_test(a_cell_with_no_whole_character_can_be_shortened),
         cmocka_unit_test(lists_keep_their_items_as_they_grow),
         cmocka_unit_test(the_calendar_knows_leap_years),
         cmocka_unit_test(counts_are_grouped),
