@@ -65,9 +65,10 @@ def test_frequent_checkpoints_are_named_and_are_no_part_of_the_pace(machine):
 
 
 def test_a_pace_is_read_from_the_output_of_any_program(machine):
-    job = python(machine, "for n in range(100): print(f'step {n % 40 + 1}/40'); time.sleep(0.05)")
+    """It is read once a second, so some steps at the start and end of each epoch are not seen."""
+    job = python(machine, "for n in range(240): print(f'step {n % 120}/120'); time.sleep(0.06)")
     assert warnings_of(machine, job)[0] == []
-    assert 50 < machine.history()["runs"][0]["pace"]["steps"] <= 100
+    assert 120 < machine.history()["runs"][0]["pace"]["steps"] <= 240
 
 
 RANKS = """
