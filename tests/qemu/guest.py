@@ -28,6 +28,7 @@ PATIENCE_S = 90
 BOOT_PATIENCE_S = 40
 cores = itertools.cycle(sorted(os.sched_getaffinity(0)))
 BOOT_TRIES = 3
+LONGEST_LINE = 4095
 GPUS = 2
 BUSY = {"load": 97, "power": 450, "power_noise": 20, "temperature": 68, "memory_used": 9000}
 UPTIME_STEP_S = 0.01
@@ -182,6 +183,7 @@ class Guest:
         return int(end[1]), text[: end.start()].decode()
 
     def send(self, line):
+        assert len(line.encode()) <= LONGEST_LINE, "the guest's terminal would cut it"
         self.qemu.stdin.write(f"{line}\n".encode())
 
     def run(self, line, allowed=(0,)):
