@@ -42,8 +42,8 @@ def started(machine, job, how):
             os.killpg(bare.pid, signal.SIGKILL)
 
 
-def inspect(machine, *args, form="json"):
-    return machine.run("inspect", "--duration", "4s", "--format", form, *map(str, args), env=PATH)
+def inspect(machine, *args, form="json", duration=("--duration", "4s")):
+    return machine.run("inspect", *duration, "--format", form, *map(str, args), env=PATH)
 
 
 def report_on(machine, job, how, *, by_pid=True):
@@ -111,7 +111,10 @@ def test_a_long_batch_is_told_from_a_loader_that_has_stopped(machine, how, worke
         wait_for(machine.path("/stepped").exists)
         if state == "stuck":  # on a busy computer, even its first batch took seconds
             wait_for(lambda: inspect(machine, pid).returncode)
-        done = inspect(machine, pid)
+            # The job answers that watch's last request when it next wakes, which is during this one.
+            done = inspect(machine, pid, duration=())
+        else:
+            done = inspect(machine, pid)
     report = json.loads(done.stdout)
     assert (done.returncode, report["jobs"][0]["state"]) == (state == "stuck", state)
     doubts = [gap["what"] for gap in report["not_checked"] if "stuck" in gap["what"]]
